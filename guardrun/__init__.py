@@ -1,0 +1,3 @@
+"""A resource-guarded local test runner and daemon."""
+
+__version__ = "0.1.0"

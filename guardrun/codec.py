@@ -1,0 +1,69 @@
+"""Frozen dataclasses to JSON and back, guided by their annotations.
+
+Unknown fields are ignored and missing ones take their defaults, so a field can be added without a new
+state format. A value of the wrong type is a ValueError: that is how a damaged file is noticed.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin
+
+T = TypeVar("T")
+Decoder = Callable[[Any], Any]
+
+
+def dumps(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, default=_plain, indent=indent)
+
+
+def loads(kind: type[T], text: str | bytes) -> T:
+    try:
+        return decode(kind, json.loads(text))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def decode(kind: type[T], data: object) -> T:
+    try:
+        return cast(T, _decoder(cast(Any, kind))(data))
+    except (TypeError, OverflowError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _plain(value: object) -> object:
+    return str(value) if isinstance(value, Path) else vars(value)
+
+
+@cache
+def _decoder(kind: Any) -> Decoder:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        present = _decoder(arguments[0])
+        return lambda data: None if data is None else present(data)
+    if origin is tuple:
+        item = _decoder(arguments[0])
+        return lambda data: tuple(map(item, _checked(data, list, tuple)))
+    if origin is dict:
+        entry = _decoder(arguments[1])
+        return lambda data: {key: entry(value) for key, value in _checked(data, dict).items()}
+    if isinstance(kind, type) and is_dataclass(kind):
+        members = {field.name: _decoder(cast(Any, field.type)) for field in fields(kind)}
+        return lambda data: kind(
+            **{name: members[name](value) for name, value in _checked(data, dict).items() if name in members}
+        )
+    if kind is float:
+        return lambda data: float(_checked(data, float, int))
+    if kind is Path or issubclass(kind, Enum):
+        return cast(Decoder, kind)
+    return lambda data: _checked(data, kind)
+
+
+def _checked(data: Any, *kinds: type) -> Any:
+    if type(data) not in kinds:
+        raise TypeError(f"expected {kinds[0].__name__}, found {type(data).__name__}")
+    return data

@@ -1,0 +1,1 @@
+"""Settings: declared once, gathered in layers, validated, then frozen."""

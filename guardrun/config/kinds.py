@@ -1,0 +1,134 @@
+"""The kinds of value that a setting can have.
+
+A parser takes TOML's own types or the text of a flag or variable. It returns a value that JSON can hold,
+or raises a ValueError that says what was expected.
+"""
+
+import json
+import re
+import shlex
+import signal
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from guardrun.config import units
+
+_NOTHING = ("off", "none")
+
+
+class Kind(NamedTuple):
+    metavar: str
+    parse: Callable[[Any], Any]
+    show: Callable[[Any], str] = str
+    many: bool = False
+    is_path: bool = False
+
+
+def _text(value: Any, expected: str) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError(expected)
+    return value
+
+
+def _boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("true or false")
+    return word in ("true", "yes", "on", "1")
+
+
+def _deadline(value: Any) -> float:
+    if (seconds := units.parse_duration(str(value))) <= 0:
+        raise ValueError("a duration above zero, such as 90s or 5m")
+    return seconds
+
+
+def _lane(value: Any) -> str:
+    if isinstance(value, bool) or not re.fullmatch(r"\w[\w.-]{0,47}", str(value), re.ASCII):
+        raise ValueError("a name of up to 48 letters, digits, dots, dashes and underscores")
+    return str(value)
+
+
+def _signal(value: Any) -> str:
+    word = str(value).strip().upper().removeprefix("SIG")
+    for known in signal.Signals:
+        if word in (known.name[3:], str(known.value)):
+            return known.name[3:]
+    raise ValueError("a signal such as TERM or INT")
+
+
+def _pattern(value: Any) -> str:
+    try:
+        return re.compile(_text(value, "a regular expression")).pattern
+    except re.error as error:
+        raise ValueError(f"a regular expression ({error})") from None
+
+
+def _command(value: Any) -> list[str]:
+    expected = "a shell command, or a list of a program and its arguments"
+    if not isinstance(value, list):
+        return ["sh", "-c", _text(value, expected)]
+    if not value or not all(isinstance(word, str) and "\0" not in word for word in value):
+        raise ValueError(expected)
+    return value
+
+
+def size(least: int = 0) -> Kind:
+    def parse(value: Any) -> int:
+        if (count := units.parse_size(str(value))) < least:
+            raise ValueError(f"a size of at least {units.size(least)}")
+        return count
+
+    return Kind("SIZE", parse, units.size)
+
+
+def count(least: int, most: int = 10**12) -> Kind:
+    def parse(value: Any) -> int:
+        if not re.fullmatch(r"[0-9]{1,19}", str(value).strip()) or not least <= int(value) <= most:
+            raise ValueError(f"a whole number from {least}" + (f" to {most}" if most < 10**12 else " up"))
+        return int(value)
+
+    return Kind("N", parse)
+
+
+def choice(*words: str) -> Kind:
+    def parse(value: Any) -> str:
+        word = "off" if value is False else str(value).strip().lower()
+        if word not in words:
+            raise ValueError(f"one of {', '.join(words)}")
+        return word
+
+    return Kind("|".join(words), parse)
+
+
+def optional(kind: Kind) -> Kind:
+    def parse(value: Any) -> Any:
+        if value is False or str(value).strip().lower() in (*_NOTHING, ""):
+            return None
+        try:
+            return kind.parse(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or off") from None
+
+    return kind._replace(parse=parse, show=lambda value: "off" if value is None else kind.show(value))
+
+
+def several(kind: Kind) -> Kind:
+    def parse(value: Any) -> list[Any]:
+        return [kind.parse(item) for item in (value if isinstance(value, list) else [value])]
+
+    return kind._replace(parse=parse, show=lambda items: json.dumps([*map(str, items)]), many=True)
+
+
+BYTES = Kind("SIZE", lambda value: size(1).parse(f"{value}b" if str(value).isdigit() else value))
+BOOLEAN = Kind("BOOL", _boolean, lambda value: str(value).lower())
+DURATION = Kind("DURATION", lambda value: units.parse_duration(str(value)), units.duration)
+DEADLINE = Kind("DURATION", _deadline, units.duration)
+TIME = Kind("TIME", lambda value: units.parse_time(str(value)), units.local_time)
+LANE = Kind("NAME", _lane)
+SIGNAL = Kind("SIGNAL", _signal)
+PATTERN = Kind("REGEX", _pattern)
+COMMAND = Kind("COMMAND", _command, shlex.join)
+TEXT = Kind("TEXT", lambda value: _text(value, "some text"))
+GLOB = Kind("GLOB", lambda value: _text(value, "a file pattern such as build/**/*.xml"))
+PATH = Kind("PATH", lambda value: _text(value, "a path"), is_path=True)

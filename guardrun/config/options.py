@@ -1,0 +1,31 @@
+"""What can be asked of one run, by flag or in a batch. Unlike a setting, it has no file or variable."""
+
+from typing import NamedTuple
+
+from guardrun.config import kinds
+from guardrun.config.kinds import BOOLEAN, PATH, TEXT, TIME, Kind
+
+MOST_ROUNDS = 1000
+
+
+class Option(NamedTuple):
+    kind: Kind
+    meaning: str
+
+
+OPTIONS = {
+    "name": Option(TEXT, "a name to show beside the id"),
+    "until": Option(TIME, "start nothing after this time, and stop what is running then"),
+    "fresh": Option(BOOLEAN, "delete the lane's caches just before each round"),
+    "repeat": Option(kinds.count(1, MOST_ROUNDS), "run this many rounds in one turn"),
+    "spinners": Option(kinds.count(0, 256), "load the machine with this many CPU spinners"),
+    "keep_going": Option(BOOLEAN, "go past rounds that fail or hang"),
+    "prove": Option(
+        PATH._replace(metavar="PATCH"), "show that the job passes, fails with the patch, and passes again"
+    ),
+    "expect_fail": Option(TEXT._replace(metavar="TEST"), "the test that the patch must break"),
+    "key": Option(TEXT._replace(metavar="KEY"), "the same key in a lane returns the same run"),
+    "after": Option(kinds.several(TEXT._replace(metavar="RUN")), "start only once that run has passed"),
+    "at": Option(TIME, "start no earlier than this: 07:00, ISO 8601, or a duration from now"),
+}
+ONLY_WHEN_SUBMITTED = ("key", "after", "at")

@@ -1,0 +1,1 @@
+"""Pure functions from samples to a breach, or to None."""
