@@ -1,0 +1,1 @@
+"""The machine. Nothing outside this package reads /proc or sends a signal."""

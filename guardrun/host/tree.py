@@ -1,0 +1,170 @@
+"""The processes of a run: found by descent, recorded, and only then signalled."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+
+from guardrun.host.cgroup import JobCgroup
+from guardrun.host.deadline import Deadline
+from guardrun.host.identity import Identity, Process, find, myself, read_proc, read_process, send
+from guardrun.host.reaper import become_subreaper, reaper
+
+Recorder = Callable[[list[Process], list[Process]], None]  # gets the new processes, and all that are alive
+
+
+class Tree:
+    """A tree seen from outside: the processes that are known, and whatever descends from them."""
+
+    def __init__(
+        self, record: Recorder | None = None, known: Iterable[Identity] = (), cgroup: JobCgroup | None = None
+    ) -> None:
+        self.cgroup = cgroup
+        self.recorded = 0
+        self._record = record
+        self._known = {process.pid: process for identity in known if (process := find(identity))}
+        self._lock = threading.Lock()
+
+    def walk(self) -> list[Process]:
+        """The live members, parents first. Each has been recorded by the time that it is returned."""
+        with self._lock:
+            children_of = _children_lister()
+            alive = {pid: now for pid, then in self._known.items() if (now := _again(then))}
+            new = [process for process in self._roots(children_of, alive) if not process.is_dead]
+            alive |= {process.pid: process for process in new}
+            pending = list(alive.values())
+            for parent in pending:
+                unseen = (read_process(pid) for pid in children_of(parent) if pid not in alive)
+                born = [
+                    child for child in unseen if child and child.parent == parent.pid and not child.is_dead
+                ]
+                # If the parent's PID has changed hands since it was read, these are a stranger's children.
+                if born and _again(parent):
+                    alive |= {child.pid: child for child in born}
+                    new += born
+                    pending += born
+            self._known = alive
+            self.recorded += len(new)
+            if new and self._record:
+                self._record(new, pending)
+        # A job may start guardrun, which may then be the one to recover that job's run.
+        return [process for process in pending if process.pid != os.getpid()]
+
+    def _roots(self, children_of: Callable[[Process], list[int]], alive: dict[int, Process]) -> list[Process]:
+        if self.cgroup is None:
+            return []
+        unseen = [process for pid in self.cgroup.members() - alive.keys() if (process := read_process(pid))]
+        members = self.cgroup.members() if unseen else set()  # again, in case a PID was reused in between
+        return [process for process in unseen if process.pid in members]
+
+    def is_proven_empty(self) -> bool:
+        return self.cgroup is not None and self.cgroup.is_empty() and not self.walk()
+
+    def is_empty(self) -> bool:
+        return not self.walk()
+
+    def signal_all(self, *signums: int) -> list[Process]:
+        members = self.walk()
+        for process in members:
+            for signum in signums:
+                send(process.identity, signum)
+        return members
+
+    def freeze(self, deadline: Deadline) -> None:
+        """STOP the members until a walk finds none that could still fork."""
+        signalled: set[Identity] = set()
+        settled = False
+        for _ in deadline.ticks():
+            members = self.walk()
+            if settled and signalled.issuperset(process.identity for process in members):
+                return
+            moving = [process for process in members if not process.is_stopped]
+            signalled.update(process.identity for process in members)
+            # One in D state stays there until its vfork child runs, and forks nothing meanwhile.
+            settled = not [p for p in moving if send(p.identity, signal.SIGSTOP) and p.state != "D"]
+
+
+class OwnTree(Tree):
+    """Everything below this process, which adopts orphans and so can prove the tree empty.
+
+    Children that this process has already (`cmd & exec guardrun …`) are spared, with what they orphan.
+    """
+
+    def __init__(self, record: Recorder | None = None, cgroup: JobCgroup | None = None) -> None:
+        super().__init__(record, cgroup=cgroup)
+        self._adopts = become_subreaper()
+        self._me = myself()
+        earlier = (read_process(pid) for pid in _children_lister()(self._me))
+        self._strangers = Tree(known=[process.identity for process in earlier if process])
+        self._has_strangers = not self._strangers.is_empty()
+
+    def note_strangers(self) -> None:
+        """Follow the spared processes, so that one that starts a session of its own is still known."""
+        if self._has_strangers:
+            self._strangers.walk()
+
+    def _roots(self, children_of: Callable[[Process], list[int]], alive: dict[int, Process]) -> list[Process]:
+        reaper.reap()
+        pids = children_of(self._me._replace(threads=2))
+        children = [process for pid in pids if pid not in alive and (process := read_process(pid))]
+        children = [process for process in children if process.parent == self._me.pid]
+        if self._has_strangers:
+            spared = {process.pid for process in self._strangers.walk()}
+            children = [p for p in children if p.pid not in spared and p.session != self._me.session]
+        return children + super()._roots(children_of, alive | {process.pid: process for process in children})
+
+    def is_proven_empty(self) -> bool:
+        return self._adopts and reaper.reap() and (self.cgroup is None or self.cgroup.is_empty())
+
+    def is_empty(self) -> bool:
+        # A walk can miss a process that forks and exits fast, so only the kernel's word counts, if it
+        # can be had.
+        return self.is_proven_empty() or ((self._has_strangers or not self._adopts) and not self.walk())
+
+
+def _again(process: Process) -> Process | None:
+    now = read_process(process.pid)
+    return now if now and now.start_ticks == process.start_ticks and not now.is_dead else None
+
+
+@cache
+def has_children_file() -> bool:
+    return os.path.exists("/proc/thread-self/children")
+
+
+def _children_lister() -> Callable[[Process], list[int]]:
+    if has_children_file():
+        return _listed_children
+    import psutil
+
+    by_parent: dict[int, list[int]] = {}
+    for process in filter(None, map(read_process, psutil.pids())):
+        by_parent.setdefault(process.parent, []).append(process.pid)
+    return lambda parent: by_parent.get(parent.pid, [])
+
+
+def _listed_children(parent: Process) -> list[int]:
+    pids: list[int] = []
+    with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+        # A child is listed under the thread that forked it.
+        for thread in os.listdir(f"/proc/{parent.pid}/task") if parent.threads > 1 else [parent.pid]:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                pids += map(int, read_proc(f"{parent.pid}/task/{thread}/children").split())
+    return list(dict.fromkeys(pids))
+
+
+def proportional_memory(processes: Iterable[Process]) -> int:
+    """PSS: pages that forks share count once. It costs 15 ms a GiB, so it only confirms a high RSS."""
+    import psutil
+
+    total = 0
+    for process in processes:
+        try:
+            total += psutil.Process(process.pid).memory_full_info().pss
+        except psutil.NoSuchProcess:
+            pass
+        except (psutil.Error, OSError):
+            total += process.rss
+    return total
