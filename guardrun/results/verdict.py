@@ -1,0 +1,188 @@
+"""From what happened to what may be said of it. Pure: an interruption is never a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from guardrun.config.settings import Settings
+from guardrun.config.units import counted
+from guardrun.host.signals import signal_name
+from guardrun.model import Breach, Exit, JobExit, Outcome, Round, Source, Tests, Verdict
+from guardrun.results.reports import Findings
+from guardrun.store.request import MUTANT_ROUND, PROOF_ROUNDS, Request
+
+
+def stopped(breach: Breach, *, started: bool) -> Round:
+    outcome, word = (Outcome.INTERRUPTED, "Stopped") if started else (Outcome.NOT_STARTED, "Not started")
+    message = f"{word}: {breach.cause}." + (f" {breach.remedy}." if breach.remedy else "")
+    return Round(outcome, Verdict.NONE, breach.exit_code, message, breach.reason)
+
+
+def judge_round(job: JobExit, breach: Breach | None, findings: Findings, settings: Settings) -> Round:
+    tests = findings.tests
+    if breach:
+        ending = stopped(breach, started=True)
+        tests = tests and replace(tests, partial=True)
+    else:
+        ending = Round(Outcome.COMPLETED, *_judge_exit(job, findings, settings))
+    return replace(ending, job=job, tests=tests, failures=findings.failures)
+
+
+def _judge_exit(job: JobExit, findings: Findings, settings: Settings) -> tuple[Verdict, int, str]:
+    code = job.status
+    assert code is not None, "a job that was not stopped has an exit"
+    ended = f"The job exited with {code}"
+    if job.signal:
+        ended = f"The job died of {signal_name(job.signal)}, which guardrun did not send"
+    if code == Exit.KILLED:
+        unknown = "No OOM kill was counted, so something else killed it" + (
+            "" if job.signal else " or its child"
+        )
+        return Verdict.NONE, code, f"{ended}. {unknown}. Run it again."
+    if not settings.report:
+        return Verdict.FAIL if code else Verdict.PASS, code, f"{ended}."
+
+    tests = findings.tests or Tests()
+    doubt = _doubt(findings, settings)
+    if not tests.ran:
+        return Verdict.NONE, code or Exit.NO_EVIDENCE, f"{ended}, {'and' if code else 'but'} {doubt}."
+    failures = tests.failed + tests.errored + tests.preparation_failed + tests.build_failures
+    failures += tests.flaky if settings.fail_on_flaky else 0
+    if code:
+        return Verdict.FAIL, code, f"{ended}."
+    if failures:
+        return Verdict.FAIL, Exit.FAILED, f"{ended}, but its reports hold {counted(failures, 'failure')}."
+    if doubt:
+        return Verdict.NONE, Exit.NO_EVIDENCE, f"{ended}, but {doubt}."
+    return Verdict.PASS, Exit.OK, f"{ended}."
+
+
+def _doubt(findings: Findings, settings: Settings) -> str | None:
+    """Why the reports cannot support a pass."""
+    if findings.problems:
+        return f"{findings.problems[0]}. Check what writes it, or narrow report"
+    if findings.tests is None:
+        return (
+            f"it wrote no report that matches {' or '.join(settings.report)}. Read its log, or check report"
+        )
+    if findings.tests.ran == 0:
+        return "its reports show no test that ran. Check its build and its test filter"
+    if findings.tests.ran < settings.expect_tests:
+        ran = counted(findings.tests.ran, "test")
+        return (
+            f"{ran} ran, and {settings.expect_tests:,} were expected. Check its test filter, or expect_tests"
+        )
+    return None
+
+
+def judge_mutant(mutant: Round, broken: Sequence[str], request: Request) -> Round:
+    """Say what the patched round shows. `broken` tests passed without the patch, and fail with it."""
+    if mutant.outcome is not Outcome.COMPLETED:
+        return mutant
+    expected = request.expect_fail
+    if mutant.verdict is Verdict.PASS:
+        return replace(mutant, message="the job still passes with the patch applied")
+    if mutant.verdict is Verdict.NONE or mutant.job.status in (Exit.NOT_EXECUTABLE, Exit.NOT_FOUND):
+        doubt = f"no test is known to have run with the patch applied. {mutant.message.rstrip('.')}"
+    elif request.settings.report and not broken:
+        doubt = "no test that passed without the patch fails with it, so it may only break the build"
+    elif expected and not any(is_named(test, expected) for test in broken):
+        doubt = f"{expected} was not among the tests that the patch broke ({_some(broken)})"
+    elif broken:
+        return replace(mutant, message=f"the patch breaks {_some(broken)}")
+    else:
+        return replace(
+            mutant, message="the job fails with the patch (only report could show that a test did)"
+        )
+    return replace(mutant, verdict=Verdict.NONE, message=doubt)
+
+
+def is_named(test: str, wanted: str) -> bool:
+    """The whole name or its last parts, with or without parameters."""
+    wanted = _dotted(wanted)
+    forms = (test, test.partition("(")[0], test.partition("[")[0])
+    return any(form == wanted or form.endswith(f".{wanted}") for form in map(_dotted, forms))
+
+
+def _dotted(name: str) -> str:
+    return name.replace("::", ".").replace("#", ".")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+
+
+def is_decided(rounds: Sequence[Round], request: Request) -> bool:
+    """Whether no further round is due."""
+    if not rounds or len(rounds) >= request.rounds:
+        return bool(rounds)
+    last = rounds[-1]
+    if request.prove and last.number == MUTANT_ROUND:
+        return last.verdict is not Verdict.FAIL
+    is_own_fault = last.outcome is Outcome.COMPLETED or (last.reason is not None and last.reason.is_hang)
+    return last.verdict is not Verdict.PASS and not (request.keep_going and is_own_fault)
+
+
+def conclude(rounds: Sequence[Round], breach: Breach | None, request: Request) -> Round:
+    """The ending of the whole run. `breach` is what cut it short, if that happened between rounds."""
+    if breach:
+        ending = stopped(breach, started=bool(rounds))
+        return replace(ending, job=rounds[-1].job) if rounds else ending
+    if not request.has_rounds:
+        return rounds[-1]
+    if rounds[-1].outcome is not Outcome.COMPLETED and (
+        len(rounds) < request.rounds or not request.keep_going
+    ):
+        return replace(rounds[-1], message=f"Round {rounds[-1].number}: {rounds[-1].message}")
+    return _conclude_proof(rounds) if request.prove else _conclude_repeats(rounds, request)
+
+
+def _conclude_repeats(rounds: Sequence[Round], request: Request) -> Round:
+    bad = [one for one in rounds if one.verdict is not Verdict.PASS]
+    summary = f"{len(rounds) - len(bad):,} of {counted(len(rounds), 'round')} passed"
+    if len(rounds) < request.rounds:
+        summary += f", and {request.rounds - len(rounds):,} did not run"
+    if not bad:
+        return replace(rounds[-1], message=f"{summary}.")
+
+    def weight(one: Round) -> int:
+        is_outside_stop = one.reason is not None and not one.reason.is_hang
+        return 2 if is_outside_stop else int(one.verdict is Verdict.FAIL)
+
+    deciding = max(bad, key=weight)
+    return replace(deciding, message=f"{summary}. Round {deciding.number}: {deciding.message}")
+
+
+def _conclude_proof(rounds: Sequence[Round]) -> Round:
+    last = rounds[-1]
+    if len(rounds) == PROOF_ROUNDS and last.verdict is Verdict.PASS:
+        mutant = rounds[MUTANT_ROUND - 1]
+        return replace(
+            last, message=f"Proved: the job passes, {mutant.message}, and it passes once restored."
+        )
+    cause = {
+        1: f"the job does not pass without the patch. {last.message}",
+        MUTANT_ROUND: f"{last.message}.",
+        PROOF_ROUNDS: f"the job does not pass with the files restored. {last.message}",
+    }[last.number]
+    verdict = Verdict.NONE if last.verdict is Verdict.NONE else Verdict.FAIL
+    return replace(last, verdict=verdict, exit_code=Exit.FAILED, message=f"Not proved: {cause}")
+
+
+def check_exact_head(source: Source | None) -> Breach | None:
+    """Before the job."""
+    if source is None:
+        cause, remedy = "git could not say what is checked out", "Run in a git checkout"
+    elif source.dirty:
+        cause, remedy = "tracked files have uncommitted changes", "Commit or stash them"
+    elif source.changed_since_submission:
+        cause, remedy = "the source has changed since the run was queued", "Queue it again"
+    else:
+        return None
+    return Breach(None, f"exact_head is set, and {cause}", remedy, Exit.NO_EVIDENCE)
+
+
+def without_verdict(ending: Round, because: str) -> Round:
+    if ending.outcome is not Outcome.COMPLETED:
+        return ending
+    message = f"No verdict: {because}. {ending.message}"
+    return replace(ending, verdict=Verdict.NONE, exit_code=Exit.NO_EVIDENCE, message=message)

@@ -1,0 +1,155 @@
+"""The few ways in which the store writes and locks a file."""
+
+import fcntl
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from guardrun import codec
+from guardrun.host.deadline import Deadline
+
+T = TypeVar("T")
+MUTEX_SECONDS = 20
+SLOT_BYTES = 4096
+
+
+def write_all(descriptor: int, data: bytes | memoryview) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(descriptor, view) :]
+
+
+def write_file(path: Path, data: bytes, *, sync: bool = False, mode: int | None = None) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        if mode is not None:
+            os.fchmod(descriptor, mode)
+        write_all(descriptor, data)
+        if sync:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def draft_for(path: Path) -> Path:
+    return path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}")
+
+
+def replace_file(path: Path, data: bytes, *, sync: bool = True, mode: int | None = None) -> None:
+    """A reader, or a crash, finds the old content or the new, never a part."""
+    draft = draft_for(path)
+    try:
+        write_file(draft, data, sync=sync, mode=mode)
+        draft.replace(path)
+    except OSError as error:
+        remove(draft)
+        error.filename = str(path)
+        raise
+    if sync:
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(*paths: Path) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _whole_file(kind: int) -> bytes:
+    return struct.pack("hhqqi4x", kind, os.SEEK_SET, 0, 0, 0)
+
+
+class Claim:
+    """A lock that says "alive" for as long as any process that shares it is.
+
+    It is an open file description lock: like a flock it survives a fork, but it can be tested without
+    being taken, so looking at a run never makes a claim on it fail.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    @classmethod
+    def attempt(cls, path: Path) -> "Claim | None":
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _whole_file(fcntl.F_WRLCK))
+        except (BlockingIOError, PermissionError):
+            os.close(descriptor)
+            return None
+        return cls(descriptor)
+
+    def release(self) -> None:
+        """Let go, also on behalf of a process that shares the claim."""
+        fcntl.fcntl(self.descriptor, fcntl.F_OFD_SETLK, _whole_file(fcntl.F_UNLCK))
+
+    def __enter__(self) -> "Claim":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+        os.close(self.descriptor)
+
+
+def is_claimed(path: Path) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    try:
+        answer = fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _whole_file(fcntl.F_WRLCK))
+    finally:
+        os.close(descriptor)
+    return bool(struct.unpack_from("h", answer)[0] != fcntl.F_UNLCK)
+
+
+@contextmanager
+def mutex(path: Path, seconds: float = MUTEX_SECONDS) -> Iterator[None]:
+    with Deadline(seconds, waiting_for=f"the lock {path}").wait(lambda: Claim.attempt(path)):
+        yield
+
+
+class Slot(Generic[T]):
+    """One small value, overwritten in place. Once it has been written, a full disk cannot refuse it."""
+
+    def __init__(self, kind: type[T], descriptor: int) -> None:
+        self._kind, self._descriptor = kind, descriptor
+
+    def write(self, value: T, *, sync: bool = False) -> None:
+        line = f"{codec.dumps(value)}\n".encode().ljust(SLOT_BYTES, b"\n")
+        if os.pwrite(self._descriptor, line, 0) < len(line):
+            raise OSError("the disk is full")
+        if sync:
+            os.fdatasync(self._descriptor)
+
+    def read(self) -> T | None:
+        for _ in range(3):  # a read can overlap a write
+            with suppress(ValueError, OSError):
+                return codec.loads(
+                    self._kind, os.pread(self._descriptor, 16 * SLOT_BYTES, 0).split(b"\n", 1)[0]
+                )
+        return None
+
+
+def read_slot(kind: type[T], path: Path) -> T | None:
+    with suppress(OSError), open(path, "rb", 0) as file:
+        return Slot(kind, file.fileno()).read()
+    return None

@@ -1,0 +1,127 @@
+"""A run's output, capped while it is written.
+
+The log is a folder of segments, each named by its offset in the output. The first holds the head and is
+kept; the oldest of the others is deleted as a new one starts. A gap between two is bytes that were dropped.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from guardrun.store.files import names_in, remove
+from guardrun.store.run import Run
+
+TAIL_SEGMENTS = 4
+_READ_BYTES = 1 << 20
+
+
+class Segment(NamedTuple):
+    start: int
+    end: int
+    path: Path
+
+
+def segments(run: Run) -> list[Segment]:
+    found = []
+    for name in names_in(run / "log"):
+        path = run / "log" / name
+        with suppress(FileNotFoundError, ValueError):
+            found.append(Segment(int(name), int(name) + path.stat().st_size, path))
+    return found
+
+
+def end_of(run: Run) -> int:
+    return max((segment.end for segment in segments(run)), default=0)
+
+
+def read(run: Run, cursor: int = 0) -> Iterator[tuple[int, bytes]]:
+    """The kept output from `cursor` on, each piece with its offset."""
+    for segment in segments(run):
+        if segment.end > cursor:
+            with suppress(FileNotFoundError), open(segment.path, "rb") as file:
+                cursor = max(cursor, segment.start)
+                file.seek(cursor - segment.start)
+                while piece := file.read(_READ_BYTES):
+                    yield cursor, piece
+                    cursor += len(piece)
+
+
+def start_of_last_lines(run: Run, count: int) -> int:
+    kept = segments(run)
+    end = kept[-1].end if kept else 0
+    if count == 0:
+        return end
+    for segment in reversed(kept):
+        with suppress(FileNotFoundError), open(segment.path, "rb") as file:
+            # The output's last byte is left out: a newline there ends a line, and starts none.
+            for stop in range(min(segment.end, end - 1), segment.start, -_READ_BYTES):
+                start = max(segment.start, stop - _READ_BYTES)
+                file.seek(start - segment.start)
+                pieces = file.read(stop - start).rsplit(b"\n", count)
+                if len(pieces) > count:
+                    return start + len(pieces[0]) + 1
+                count -= len(pieces) - 1
+    return 0
+
+
+def last_lines(run: Run, count: int, most_bytes: int = 8192) -> list[str]:
+    data = b"".join(piece for _, piece in read(run, max(0, end_of(run) - most_bytes)))
+    return data[-most_bytes:].decode(errors="replace").splitlines()[-count:]
+
+
+class LogWriter:
+    """Never raises: output that cannot be kept is counted, and the job goes on."""
+
+    def __init__(self, run: Run, limit: int) -> None:
+        self._run = run
+        self._head_bytes, self._segment_bytes = limit // 2, limit // 2 // TAIL_SEGMENTS
+        self._lock = threading.Lock()
+        self._tail = deque(segment.path for segment in segments(run) if segment.start >= self._head_bytes)
+        self._descriptor: int | None = None
+        self._room = 0
+        self.written = end_of(run)
+
+    @property
+    def dropped(self) -> int:
+        return self.written - sum(segment.end - segment.start for segment in segments(self._run))
+
+    def write(self, chunk: bytes) -> None:
+        with self._lock:
+            view = memoryview(chunk)
+            end = self.written + len(view)
+            try:
+                while view:
+                    descriptor = self._descriptor if self._room else None
+                    count = os.write(descriptor or self._open_segment(), view[: self._room])
+                    view, self._room, self.written = view[count:], self._room - count, self.written + count
+            except OSError:
+                self._abandon_segment()
+                self.written = end
+
+    def _open_segment(self) -> int:
+        self._abandon_segment()
+        (self._run / "log").mkdir(0o700, exist_ok=True)
+        path = self._run / "log" / f"{self.written:016d}"
+        is_head = self.written < self._head_bytes
+        while not is_head and len(self._tail) >= TAIL_SEGMENTS:
+            remove(self._tail.popleft())
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._path = path
+        self._room = self._head_bytes - self.written if is_head else self._segment_bytes
+        if not is_head:
+            self._tail.append(path)
+        return self._descriptor
+
+    def _abandon_segment(self) -> None:
+        descriptor, self._descriptor, self._room = self._descriptor, None, 0
+        if descriptor is not None:
+            with suppress(OSError, ValueError):
+                is_empty = not os.fstat(descriptor).st_size
+                os.close(descriptor)
+                if is_empty:  # on a full disk, each chunk would leave one
+                    remove(self._path)
+                    self._tail.remove(self._path)

@@ -1,0 +1,111 @@
+"""The state directory: its format, its runs, and their ids."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from guardrun.errors import Refusal, explain
+from guardrun.model import Record
+from guardrun.store.files import names_in, replace_file
+from guardrun.store.run import Damaged, Missing, Run
+
+FORMAT = 1
+_FOLDERS = ("runs", "active", "running", "held", "bells", "keys", "pauses", "disk-holds", "hooks", "locks")
+_DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
+_ID_LENGTH = 9
+_SHARD_LENGTH = 4  # one folder for each nine hours, so that no listing grows with the history
+_ID = re.compile(f"[{_DIGITS}]{{{_ID_LENGTH}}}")
+
+
+def id_at(milliseconds: int) -> str:
+    return "".join(_DIGITS[milliseconds >> 5 * place & 31] for place in reversed(range(_ID_LENGTH)))
+
+
+def milliseconds_of(run_id: str) -> int:
+    return sum(_DIGITS.index(digit) << 5 * place for place, digit in enumerate(reversed(run_id)))
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        """Opening creates nothing, so that reading works on a full or read-only disk."""
+        self.path = path
+        try:
+            found = (path / "format").read_text(errors="replace").strip()
+            owner = path.stat().st_uid
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise Refusal(f"Cannot open the state directory: {explain(error)}. Check state_dir.") from None
+        if found != str(FORMAT):
+            raise Refusal(
+                f"{path} has state format {found[:20]!r}, and this guardrun reads format {FORMAT}. "
+                "Upgrade guardrun, or set another state_dir. Nothing was changed."
+            )
+        if owner != os.geteuid():
+            raise Refusal(
+                f"{path} belongs to another account, whose commands guardrun would run as you. "
+                "Set a state_dir of your own."
+            )
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    def create(self) -> None:
+        if not (self / "format").exists():
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+            if self.path.stat().st_uid != os.geteuid():
+                raise Refusal(f"{self.path} belongs to another account. Set a state_dir of your own.")
+            others = [name for name in names_in(self.path) if name not in _FOLDERS and "format" not in name]
+            if not others:  # a directory that is shared with other files keeps its mode
+                self.path.chmod(0o700)
+            replace_file(self / "format", b"%d\n" % FORMAT)
+        for name in set(_FOLDERS).difference(os.listdir(self.path)):
+            (self / name).mkdir(0o700, exist_ok=True)
+
+    def run(self, run_id: str) -> Run:
+        if not _ID.fullmatch(run_id):
+            raise Missing(f"There is no run {run_id!r}. Give an id from `guardrun list`, or last.")
+        return Run(run_id, self.path.joinpath("runs", run_id[:_SHARD_LENGTH], run_id))
+
+    def ids_in(self, folder: str) -> list[str]:
+        return [name for name in names_in(self / folder) if _ID.fullmatch(name)]
+
+    def new_run(self) -> Run:
+        """An empty directory under an id that sorts after every unfinished run, whatever the clock does."""
+        newest = max(filter(_ID.fullmatch, os.listdir(self / "active")), default="0")
+        milliseconds = max(time.time_ns() // 10**6, milliseconds_of(newest) + 1)
+        while True:
+            run = self.run(id_at(milliseconds))
+            run.path.parent.mkdir(0o700, exist_ok=True)
+            with suppress(FileExistsError, FileNotFoundError):  # taken, or retention removed the empty shard
+                run.path.mkdir(0o700)
+                return run
+            milliseconds += 1
+
+    def runs(self, *, newest_first: bool) -> Iterator[Run]:
+        order = -1 if newest_first else 1
+        for shard in names_in(self / "runs")[::order]:
+            for run_id in self.ids_in(f"runs/{shard}")[::order]:
+                yield self.run(run_id)
+
+    def records(self, lane: str | None, on_damaged: Callable[[Damaged], object]) -> Iterator[Record]:
+        """Newest first."""
+        for run in self.runs(newest_first=True):
+            try:
+                if lane in (None, (record := run.record()).lane):
+                    yield record
+            except Missing:
+                pass
+            except Damaged as damaged:
+                on_damaged(damaged)
+
+    def find(self, reference: str, lane: str) -> Run:
+        """The run that an id, or `last`, means."""
+        if reference != "last":
+            return self.run(reference)
+        if newest := next(self.records(lane, lambda _: None), None):
+            return self.run(newest.id)
+        raise Missing(f"Lane {lane} has no runs yet. `guardrun list` shows every lane's.")
