@@ -1,0 +1,1 @@
+"""The dispatcher of submitted runs. It starts keepers, and owns no job."""

@@ -1,0 +1,101 @@
+"""Reads a batch file, and checks it whole before anything is queued."""
+
+import os
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from guardrun.config import kinds
+from guardrun.config.layers import Layer, Rank, check_names, read_toml
+from guardrun.config.options import OPTIONS
+from guardrun.config.settings import DECLARED
+from guardrun.errors import Refusal, suggestion
+
+MOST_JOBS = 5000
+_JOB_KEYS = {
+    "command": kinds.COMMAND,
+    "cwd": kinds.PATH,
+    "after": kinds.several(kinds.TEXT),
+    **{
+        name: OPTIONS[name].kind
+        for name in ("name", "at", "until", "fresh", "repeat", "spinners", "keep_going")
+    },
+}
+_DEFAULTABLE = _JOB_KEYS.keys() - {"command", "name", "after"}
+
+
+class Job(NamedTuple):
+    place: str
+    command: tuple[str, ...]
+    cwd: Path
+    after: tuple[str, ...]  # names
+    options: dict[str, Any]
+    layers: tuple[Layer, Layer]
+
+
+def read_batch(path: Path, cwd: Path) -> list[Job]:
+    """In the file's order, except that a job comes after those that it follows."""
+    top = read_toml(path)
+    check_names(top, str(path), also=["job", *_DEFAULTABLE])
+    tables = top.pop("job", [])
+    if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise Refusal(f"{path} has no jobs. Start each one with a line that says [[job]].")
+    if len(tables) > MOST_JOBS:
+        raise Refusal(f"{path} has {len(tables):,} jobs, and a batch holds {MOST_JOBS:,}. Split it.")
+    # Defaults rank with the environment, so that `light` still lowers them.
+    defaults, default_layer = _split(top, str(path), Rank.ENVIRONMENT)
+    jobs = []
+    for number, table in enumerate(tables, 1):
+        place = f"{path}, job {number}" + (f" ({table['name']})" if "name" in table else "")
+        check_names(table, place, also=_JOB_KEYS)
+        own, layer = _split(table, place, Rank.BATCH)
+        options = defaults | own
+        if "command" not in options:
+            raise Refusal(f'{place}: there is no command. Add one, as in command = ["scripts/test.bash"].')
+        folder = Path(os.path.realpath(cwd / os.path.expanduser(options.pop("cwd", "."))))
+        if not folder.is_dir():
+            raise Refusal(f"{place}: cwd {folder} is not a directory. A relative one starts from {cwd}.")
+        command, after = tuple(options.pop("command")), tuple(options.pop("after", ()))
+        jobs.append(Job(place, command, folder, after, options, (default_layer, layer)))
+    return _in_order(jobs, path)
+
+
+def _split(table: Mapping[str, Any], place: str, rank: Rank) -> tuple[dict[str, Any], Layer]:
+    if "state_dir" in table:
+        raise Refusal(f"{place}: a batch goes to one state directory. Give it with --state-dir.")
+    options = {}
+    for name in table.keys() & _JOB_KEYS.keys():
+        try:
+            options[name] = _JOB_KEYS[name].parse(table[name])
+        except ValueError as error:
+            raise Refusal(f"{place}: {name}: expected {error}, but got {table[name]!r:.80}.") from None
+    return options, Layer(rank, {name: value for name, value in table.items() if name in DECLARED}, place)
+
+
+def _in_order(jobs: list[Job], path: Path) -> list[Job]:
+    numbers: dict[str, int] = {}
+    for number, job in enumerate(jobs):
+        if (name := job.options.get("name")) and numbers.setdefault(name, number) != number:
+            raise Refusal(f"{job.place}: job {numbers[name] + 1} has that name already. Rename one.")
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    for number, job in enumerate(jobs):
+        if unknown := next((name for name in job.after if name not in numbers), None):
+            raise Refusal(
+                f"{job.place}: after names {unknown!r}, and no job has that name.{suggestion(unknown, numbers)}"
+            )
+        sorter.add(number, *(numbers[name] for name in job.after))
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = " after ".join(jobs[number].options["name"] for number in reversed(error.args[1]))
+        raise Refusal(f"{path}: these jobs wait for each other: {cycle}. Remove one `after`.") from None
+    ordered: list[Job] = []
+    ready: list[int] = []
+    while sorter.is_active():
+        for number in sorter.get_ready():
+            heappush(ready, number)
+        sorter.done(first := heappop(ready))
+        ordered.append(jobs[first])
+    return ordered

@@ -1,0 +1,66 @@
+"""The systemd user service."""
+
+import sys
+from pathlib import Path
+
+from guardrun.config.layers import xdg_home
+
+NAME = "guardrun.service"
+TEXT = """\
+[Unit]
+Description=guardrun: starts queued test runs
+
+[Service]
+Type=notify
+ExecStart={command}
+WatchdogSec=30
+# A stopped or wedged daemon would ignore the default, ABRT. It owns no job, so nothing is lost.
+WatchdogSignal=SIGKILL
+Restart=on-failure
+RestartSec=1
+# Each keeper moves to a scope of its own. One that could not must outlive a restart all the same.
+KillMode=process
+{environment}
+[Install]
+WantedBy=default.target
+"""
+
+
+def path() -> Path:
+    return xdg_home("XDG_CONFIG_HOME", ".config") / "systemd/user" / NAME
+
+
+def own_command() -> list[str]:
+    """-P keeps a `guardrun` folder in the working directory from being imported in its place."""
+    return [sys.executable, "-P", "-m", "guardrun"]
+
+
+def python_path() -> str | None:
+    """What `own_command` needs in PYTHONPATH, if this guardrun does not run from site-packages."""
+    home = Path(__file__).parents[2]
+    return None if home.name.endswith("-packages") else str(home)
+
+
+def _quoted(word: str) -> str:
+    escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
+    return f'"{escaped}"'
+
+
+def _state_option(state_dir: Path) -> str:
+    return "--state-dir " + _quoted(str(state_dir)).replace("$", "$$")
+
+
+def render(state_dir: Path, variables: dict[str, str]) -> str:
+    interpreter, *words = own_command()
+    command = " ".join([_quoted(interpreter), *words, "daemon", "run", _state_option(state_dir)])
+    environment = "".join(f"Environment={_quoted(f'{name}={value}')}\n" for name, value in variables.items())
+    return TEXT.format(command=command, environment=environment)
+
+
+def is_installed_for(state_dir: Path) -> bool:
+    try:
+        text = path().read_text(errors="surrogateescape")
+    except OSError:
+        return False
+    is_default = state_dir == xdg_home("XDG_STATE_HOME", ".local/state") / "guardrun"
+    return _state_option(state_dir) in text or (is_default and "--state-dir" not in text)

@@ -1,0 +1,1 @@
+"""The life of a run: admission, watching, the stop and the record."""

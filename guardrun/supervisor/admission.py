@@ -1,0 +1,182 @@
+"""Decides when a run has its turn: its place in line, the heavy lock, and room on disk and in memory."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from guardrun.config.units import counted
+from guardrun.errors import explain
+from guardrun.guards import memory
+from guardrun.host import lock
+from guardrun.host.deadline import Deadline, Overdue
+from guardrun.host.disk import Reading
+from guardrun.host.identity import is_suspended
+from guardrun.host.loop import off_loop
+from guardrun.model import Breach
+from guardrun.store.files import mutex
+from guardrun.store.overview import heavy_run, lock_holder
+from guardrun.store.queue import Queue, share_of
+from guardrun.store.request import Request
+from guardrun.supervisor import recovery
+from guardrun.supervisor.finish import FINISH_SECONDS, REPORT_SECONDS
+from guardrun.supervisor.readiness import Readiness, expired
+from guardrun.supervisor.session import Session
+from guardrun.supervisor.stop import longest_stop
+
+RECHECK_SECONDS = 1.0  # for what rings no bell: memory, and the death or suspension of another run
+ATTEMPT_SECONDS = 60
+
+
+class Wait(NamedTuple):
+    what: str
+    is_own: bool = False  # no concern of the runs behind this one
+    for_memory: bool = False
+    keeps_lock: bool = False
+
+
+def reserve(
+    queue: Queue, run_id: str, request: Request, headroom: Callable[[], memory.Headroom]
+) -> Wait | None:
+    """Mark the run as running, if it fits beside those that are."""
+    with mutex(queue.store / "locks/admission", seconds=RECHECK_SECONDS):
+        # The flock alone is not enough: it is free once both watchers are dead, and the job may not be.
+        if request.is_heavy and (holder := heavy_run(queue, request.settings.lock_file)):
+            return Wait(f"{holder} to end", keeps_lock=True)
+        mine, running = share_of(run_id, request), queue.shares(besides=run_id)
+        if not request.nested:
+            if what := memory.lane_shortage(mine, running, request.settings.lane_memory):
+                return Wait(what, is_own=True)
+            if what := memory.shortage(mine, running, queue.short_of_memory(before=run_id), headroom()):
+                return Wait(what, for_memory=True)
+        queue.mark_running(run_id)
+    return None
+
+
+class Admission:
+    def __init__(self, session: Session) -> None:
+        self._session, self._tenure = session, session.tenure
+        self._queue, self._request, self._id = (
+            session.tenure.queue,
+            session.tenure.request,
+            session.tenure.run.id,
+        )
+        self._has_waited = False
+        self._hold: str | None = None
+        self.readings: list[Reading] = []
+
+    async def wait_admitted(self) -> bool:
+        """False if the session has a breach, or if a submitted run should wait on without a process."""
+        session = self._session
+        try:
+            while not session.breach:
+                await self._recover_dead_runs()
+                answer = await off_loop(Deadline(ATTEMPT_SECONDS, waiting_for="the queue"), self._attempt)
+                if answer is None:
+                    return True
+                if isinstance(answer, Breach):
+                    session.stop(answer)
+                elif answer.is_own and self._request.submitted:
+                    return False
+                elif (left := self._request.expires_at - time.time()) <= 0:
+                    session.stop(expired(self._request, answer.what))
+                else:
+                    self._announce(answer, left)
+                    await session.wakeup.pause(min(left, RECHECK_SECONDS))
+            return False
+        finally:
+            self._announce(None, 0)
+
+    async def _recover_dead_runs(self) -> None:
+        store = self._tenure.store
+        for run in recovery.dead_among(store, self._queue.watched()):
+            request = self._queue.request(run.id) or self._request
+            seconds = longest_stop(request.settings) + REPORT_SECONDS + FINISH_SECONDS
+            deadline = Deadline(seconds, waiting_for=f"the recovery of run {run.id}")
+            self._tenure.publish(waiting_for=deadline.waiting_for)
+            if record := await off_loop(deadline, partial(recovery.settle, store, run)):
+                reaped = counted(record.processes.reaped, "process")
+                self._session.reporter.say(
+                    f"Recovered run {run.id}, whose watchers had died: {reaped} reaped."
+                )
+
+    def _announce(self, wait: Wait | None, left: float) -> None:
+        what = wait and wait.what
+        self._tenure.publish(
+            waiting_for=what,
+            short_of_memory=bool(wait and wait.for_memory),
+            ends_at=wait and self._request.expires_at,
+        )
+        self._session.reporter.waiting(self._id, what, left)
+        if wait and not self._has_waited:
+            self._tenure.events.note("waiting", what=what)
+        self._has_waited |= wait is not None
+
+    def _attempt(self) -> Wait | Breach | None:
+        try:
+            answer = self._try_each_condition()
+        except Overdue as error:
+            answer = Wait(f"the queue's own lock ({error})", keeps_lock=True)
+        is_wait = isinstance(answer, Wait)
+        if self._session.lock and isinstance(answer, Wait) and not answer.keeps_lock:
+            self._session.lock.release()
+        hold = answer.what if isinstance(answer, Wait) and answer.is_own else None
+        if hold != self._hold or not (is_wait or self._has_waited):
+            self._queue.hold(self._id, hold)
+            if (hold is None) != (self._hold is None):
+                self._queue.ring_all()
+            self._hold = hold
+        return answer
+
+    def _try_each_condition(self) -> Wait | Breach | None:
+        session, request = self._session, self._request
+        readiness = Readiness(self._queue)
+        has_deadline_of_its_own = request.submitted or (request.until and time.time() >= request.until)
+        if has_deadline_of_its_own and not self._has_waited and (breach := readiness.doom(self._id, request)):
+            return breach
+        if self._has_waited and request.until and time.time() >= request.until:
+            return expired(request, "its turn")
+        if not self._has_waited and (breach := self._refusal(readiness)):
+            return breach
+        if session.is_suspended or is_suspended(session.keeper):
+            return Wait("its own process, which is suspended", is_own=True)
+        if what := readiness.hold(self._id, request):
+            return Wait(what, is_own=True)
+        if session.lock and (wait := self._ask_for_lock(session.lock)):
+            return wait
+        if self._has_waited or request.submitted:
+            self.readings, breach = readiness.look_at_disks(request)
+            if breach:
+                return Wait(f"disk space: {breach.cause}", is_own=True) if request.submitted else breach
+        try:
+            return reserve(self._queue, self._id, request, session.enclosure.headroom)
+        except (OSError, ValueError) as error:
+            return Wait(f"a reading of the free memory ({explain(error)})")
+
+    def _refusal(self, readiness: Readiness) -> Breach | None:
+        """What is not worth waiting in line for."""
+        if not self._request.submitted:
+            self.readings, breach = readiness.look_at_disks(self._request)
+            if breach:
+                return breach
+        if self._request.nested:
+            return None
+        try:
+            headroom = self._session.enclosure.headroom()
+        except (OSError, ValueError) as error:
+            return memory.unreadable(explain(error))
+        return memory.check_possible(
+            share_of(self._id, self._request), headroom, self._request.settings.lane_memory
+        )
+
+    def _ask_for_lock(self, heavy_lock: lock.HeavyLock) -> Wait | None:
+        if ahead := list(self._queue.ahead_of(self._id, heavy_lock.path)):
+            holder = lock_holder(self._queue, heavy_lock.path) if lock.is_held(heavy_lock.path) else None
+            held = f", held by {holder}" if holder else ""
+            return Wait(f"the heavy lock{held}; number {len(ahead) + 1} in line, behind run {ahead[-1]}")
+        while heavy_lock.take(on_free=self._session.bell.ring):
+            if not heavy_lock.reopen_if_replaced():
+                return None
+            self._session.channel.share(heavy_lock.descriptor)
+        holder = lock_holder(self._queue, heavy_lock.path)
+        return Wait(f"the heavy lock, held by {holder}; next in line", keeps_lock=True)

@@ -1,0 +1,17 @@
+"""The breaches of a run that somebody ended."""
+
+import signal
+
+from guardrun.host.signals import signal_name
+from guardrun.model import Breach, Exit, Reason
+
+
+def cancelled(cause: str, signum: int = signal.SIGTERM) -> Breach:
+    return Breach(Reason.CANCELLED, cause, exit_code=Exit.SIGNALLED + signum)
+
+
+def cancelled_by(signum: int) -> Breach:
+    return cancelled(f"cancelled by {signal_name(signum)}", signum)
+
+
+CANCEL_REQUESTED = cancelled("cancelled with `guardrun cancel`")

@@ -1,0 +1,166 @@
+"""One command from its start to an empty tree: a round of the job, or the preflight."""
+
+import errno
+import os
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from guardrun.errors import explain
+from guardrun.host.deadline import Deadline, Overdue
+from guardrun.host.disk import PROBE_SECONDS
+from guardrun.host.identity import send
+from guardrun.host.loop import off_loop
+from guardrun.host.reaper import Child, reaper
+from guardrun.host.signals import CANCELLING
+from guardrun.host.spawn import EXEC_SECONDS, Launch, spawn
+from guardrun.model import Breach, Exit, JobExit, Reason
+from guardrun.supervisor.dumps import DUMP_SECONDS, save_dump
+from guardrun.supervisor.session import Session
+from guardrun.supervisor.stop import longest_stop, stop_signal, stop_tree, tally
+from guardrun.supervisor.watch import Watch
+
+CANCEL_RACE_SECONDS = 0.1
+# It ends with its parent, so that it cannot burn a core until somebody recovers the run.
+_SPINNER = ("/bin/sh", "-c", 'while [ -d "/proc/$PPID" ]; do :; done', "guardrun-spinner")
+
+
+class Execution:
+    def __init__(self, session: Session, watch: Watch) -> None:
+        self._session, self._watch, self._tenure = session, watch, session.tenure
+        self._spinners: list[Child] = []
+        self.child: Child | None = None
+
+    async def start(
+        self, command: Sequence[str], environment: Mapping[str, str], *, is_round: bool
+    ) -> Breach | None:
+        session, request, caller = self._session, self._tenure.request, self._session.caller
+        stdin, stdout, stderr = session.output.stdio
+        terminal = session.output.terminal
+        with open(os.devnull) as null:
+            launch = Launch(
+                command,
+                request.cwd,
+                environment,
+                # A preflight must neither eat the job's input nor add to its output.
+                stdio=(stdin, stdout, stderr) if is_round else (null.fileno(), stderr, stderr),
+                umask=request.umask,
+                ignored_signals=caller.ignored_signals,
+                blocked_signals=caller.blocked_signals,
+                terminal=terminal.slave if terminal else None,
+                cgroup=session.job_cgroup,
+            )
+            spinner = Launch(_SPINNER, Path("/"), {}, (null.fileno(),) * 3)
+            try:
+                for _ in range(request.spinners if is_round else 0):
+                    self._spinners.append(await self._spawn(spinner, counts_as_work=False))
+                self._watch.spinners = {child.pid for child in self._spinners}
+                self.child = session.job = await self._spawn(launch, counts_as_work=True)
+            except (OSError, Overdue) as error:
+                return _start_failure(error)
+        self._watch.begin(is_round=is_round)
+        return None
+
+    async def _spawn(self, launch: Launch, *, counts_as_work: bool) -> Child:
+        deadline = Deadline(EXEC_SECONDS + 10, waiting_for=f"{launch.command[0]} to start")
+        return await off_loop(
+            deadline, partial(spawn, launch, self._session.tree.walk, counts_as_work=counts_as_work)
+        )
+
+    async def wait_ended(self, seconds: float) -> JobExit | None:
+        """Until the command exits, the session has a breach, or the time is up."""
+        deadline = Deadline(seconds, waiting_for="the job")
+        while self.child and not reaper.poll(self.child) and not self._session.breach and deadline.left:
+            await self._session.wakeup.pause(deadline.left)
+        self._watch.end_time_limits()
+        return self.child.exit if self.child else None
+
+    async def journal_ending(self) -> None:
+        """Write down which came first, the job's exit or a reason to stop, before anything else is done."""
+        session, tenure = self._session, self._tenure
+        job = self.child.exit if self.child else None
+        breach = session.breach
+        if job and not breach:
+            if job.status == Exit.KILLED:
+                breach = self._watch.memory.explain_kill()
+            elif job.status and job.status - Exit.SIGNALLED in CANCELLING:
+                # Whoever signals the job and guardrun together (a shutdown, an outer run) may reach the job first.
+                await anyio.sleep(CANCEL_RACE_SECONDS)
+                breach = session.breach
+        tenure.write_journal(job=job or JobExit(), job_ended_at=time.time(), breach=breach)
+        if job and job.status and not breach:
+            # A job that fills the disk between two samples fails by itself, and that is no verdict.
+            with suppress(Overdue):
+                if breach := await off_loop(
+                    Deadline(PROBE_SECONDS, waiting_for="the disks"), self._watch.disk.sample
+                ):
+                    tenure.write_journal(breach=breach)
+        if breach:
+            tenure.events.note("stopping", reason=breach.reason, cause=breach.cause)
+            tenure.publish(stopping=True)
+
+    async def stop(self, breach: Breach | None) -> None:
+        session, settings = self._session, self._tenure.settings
+        if breach and breach.reason and breach.reason.is_hang:
+            await self._dump(breach.reason)
+        self._kill_spinners()
+        is_ctrl_c = breach is not None and breach.exit_code == Exit.SIGNALLED + signal.SIGINT
+        signum = signal.SIGINT if is_ctrl_c else stop_signal(settings)
+        has_ended = self.child is None or self.child.exit is not None
+        stopped = await off_loop(
+            Deadline(longest_stop(settings) + 30, waiting_for="the job to be stopped"),
+            partial(
+                stop_tree,
+                session.tree,
+                signum,
+                settings.grace,
+                linger=has_ended and not breach,
+                in_a_hurry=session.hurry.is_set,
+            ),
+        )
+        self._watch.end()
+        session.job = None
+        stopped = stopped._replace(
+            signalled=[p for p in stopped.signalled if p.pid not in self._watch.spinners]
+        )
+        processes = tally(self._tenure.record.processes, stopped, after_own_exit=has_ended and not breach)
+        self._tenure.amend(processes=replace(processes, reaped=processes.reaped + len(self._spinners)))
+
+    def _kill_spinners(self) -> None:
+        alive = {child.pid for child in self._spinners if child.exit is None}
+        for process in self._session.tree.walk() if alive else ():
+            if process.pid in alive:
+                send(process.identity, signal.SIGKILL)
+
+    async def _dump(self, reason: Reason) -> None:
+        session = self._session
+
+        async def give_way_to_a_hurry() -> None:
+            while not session.hurry.is_set():
+                await session.wakeup.pause(DUMP_SECONDS)
+            tasks.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(give_way_to_a_hurry)
+            try:
+                processes = [p for p in session.tree.walk() if p.pid not in self._watch.spinners]
+                deadline = Deadline(DUMP_SECONDS + 1, waiting_for="the dump")
+                await off_loop(deadline, partial(save_dump, self._tenure.run, processes, reason))
+            except (OSError, Overdue) as error:
+                self._tenure.note(f"No dump was saved: {explain(error)}.")
+            tasks.cancel_scope.cancel()
+
+
+def _start_failure(error: OSError | Overdue) -> Breach:
+    is_missing = isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ENOTDIR)
+    if is_missing:
+        remedy = "Check the name, PATH and any #! line"
+        return Breach(Reason.START_FAILED, explain(error), remedy, Exit.NOT_FOUND)
+    remedy = "Check that it is an executable file" if isinstance(error, PermissionError) else ""
+    return Breach(Reason.START_FAILED, explain(error), remedy, Exit.NOT_EXECUTABLE)

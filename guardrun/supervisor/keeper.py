@@ -1,0 +1,263 @@
+"""The keeper: forks the supervisor, passes it signals and keys, and takes its place if it dies or hangs."""
+
+import gc
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import NoReturn
+
+from guardrun.errors import REFUSED, Refusal, explain
+from guardrun.host.caller import Caller
+from guardrun.host.deadline import Deadline
+from guardrun.host.identity import myself, read_process, send
+from guardrun.host.lock import HeavyLock, withhold_from_children
+from guardrun.host.reaper import reaper
+from guardrun.host.signals import CANCELLING, FORWARDED, SignalPipe, act_as_unhandled, signal_name
+from guardrun.host.spawn import fork, wait_readable
+from guardrun.host.terminal import Terminal
+from guardrun.host.tree import OwnTree
+from guardrun.model import Breach, Record, State
+from guardrun.store.ledger import Ledger
+from guardrun.store.queue import DAEMON, Bell
+from guardrun.store.retention import apply_retention
+from guardrun.supervisor import hooks
+from guardrun.supervisor.channel import Channel, Message
+from guardrun.supervisor.enforcement import set_up_cgroups
+from guardrun.supervisor.finish import finish, leave
+from guardrun.supervisor.output import Output
+from guardrun.supervisor.recovery import lost, take_over
+from guardrun.supervisor.reporter import Reporter
+from guardrun.supervisor.session import Shared
+from guardrun.supervisor.supervisor import SHORTEST_FLUSH, supervise
+from guardrun.supervisor.tenure import Tenure
+
+SILENT_TICKS = 15  # of a second each
+
+
+def keep(
+    tenure: Tenure,
+    caller: Caller,
+    reporter: Reporter,
+    deliver: Callable[[Record], str | None] = lambda _: None,
+    *,
+    needs_scope: bool = False,
+) -> Record:
+    """See a claimed run to its end, and `deliver` the final record, which may say what went wrong.
+
+    Signals must be on hold. The record is unfinished only if a submitted run has gone back to waiting without a process.
+    """
+    hooks.claim(tenure)
+    wind_up = partial(_wind_up, tenure, caller, reporter, deliver)
+    try:
+        shared = _open_shared(tenure, caller, reporter, needs_scope)
+    except (Refusal, OSError) as error:
+        if isinstance(error, OSError) and tenure.can_wait_without_keeper:
+            raise  # perhaps a full disk: the daemon tries again
+        finish(tenure, [], Breach(None, explain(error).rstrip("."), exit_code=REFUSED), lambda: None)
+        tenure.claim.release()
+        wind_up()
+        return tenure.record
+    keeper = _Keeper(shared, wind_up)
+    keeper.watch()
+    wind_up(keeper.is_interrupted)
+    return tenure.record
+
+
+def _wind_up(
+    tenure: Tenure,
+    caller: Caller,
+    reporter: Reporter,
+    deliver: Callable[[Record], str | None],
+    interrupted: Callable[[], bool] = lambda: False,
+) -> None:
+    """What follows the final record, outside the lock. The keeper does it, or the supervisor if that is dead."""
+    store, record = tenure.store, tenure.record
+    if record.state is State.FINISHED:
+        problems = [deliver(record)]
+        if tenure.settings.on_finish:
+            problems.append(hooks.run_hook(store, record, tenure.settings, caller.environment, interrupted))
+        for problem in filter(None, (*problems, *hooks.run_pending(store))):
+            reporter.say(problem)
+        apply_retention(store, tenure.settings, tenure.run)
+        reporter.finished(record)
+    reporter.flush()
+
+
+def _open_shared(tenure: Tenure, caller: Caller, reporter: Reporter, needs_scope: bool) -> Shared:
+    settings = tenure.settings
+    tenure.publish(keeper_pid=os.getpid())
+    bell = Bell(tenure.store, tenure.run.id)
+    tenure.events.note("claimed", keeper=os.getpid())
+    tenure.queue.ring(DAEMON)
+    withhold_from_children(settings.lock_file)
+    lock = HeavyLock(settings.lock_file) if tenure.request.is_heavy else None
+    enclosure, job_cgroup = set_up_cgroups(tenure, needs_scope=needs_scope)
+    output = Output(foreground=not tenure.request.submitted)
+    return Shared(tenure, caller, reporter, output, bell, lock, enclosure, job_cgroup, myself().identity)
+
+
+class _Keeper:
+    def __init__(self, shared: Shared, wind_up: Callable[[], None]) -> None:
+        self._shared, self._tenure, self._terminal = shared, shared.tenure, shared.output.terminal
+        self._tree = OwnTree(Ledger(shared.tenure.run).record, shared.job_cgroup)
+        self._channel, theirs = Channel.pair()
+        self._silent_ticks = 0
+        self._is_done = self._has_stepped_back = self._job_wants_keys = False
+
+        def fork_supervisor() -> int:
+            gc.freeze()  # or the collector would write to, and so copy, every page that the two could share
+            if (pid := fork()) == 0:
+                self._channel.close()
+                _be_supervisor(shared, theirs, wind_up)
+            return pid
+
+        self._supervisor = reaper.start(fork_supervisor)
+        self._supervisor_process = read_process(self._supervisor.pid)
+        theirs.close()
+        handled = (CANCELLING | FORWARDED | {signal.SIGTSTP}) - shared.caller.ignored_signals
+        self._signals = SignalPipe({signal.SIGCHLD, signal.SIGWINCH, signal.SIGCONT, *handled})
+
+    def watch(self) -> None:
+        try:
+            self._relay_until_end()
+        finally:
+            if self._terminal:
+                self._terminal.release_keyboard()
+        how = self._see_supervisor_gone()
+        tenure = self._tenure
+        if self._has_stepped_back:  # the run may be another keeper's by now
+            return
+        with suppress(Refusal):
+            tenure.record = tenure.run.record()
+        tenure.reread_journal()
+        if tenure.record.state is State.FINISHED:
+            if self._is_done:
+                return
+            leave(tenure)
+        elif tenure.can_wait_without_keeper and not tenure.journal.breach:
+            tenure.queue.step_back(tenure.run.id)
+        else:
+            self._take_over(how)
+        self._release_lock()
+        tenure.claim.release()
+        tenure.queue.ring_all()
+
+    def _relay_until_end(self) -> None:
+        terminal = self._terminal
+        next_tick = time.monotonic() + 1
+        while not self._is_done and self._supervisor.exit is None and self._silent_ticks < SILENT_TICKS:
+            sources = [self._signals.descriptor] + [self._channel.descriptor] * (not self._channel.is_closed)
+            patience = max(0.0, next_tick - time.monotonic())
+            if terminal and terminal.has_unsent_keys:
+                patience = min(patience, 0.01)
+            elif terminal and terminal.has_keyboard:
+                sources.append(0)
+            ready = wait_readable(sources, patience)
+            # Ticks are counted, and time is not: a suspend or a stop of both watchers is one tick, and no alarm.
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + 1
+                self._silent_ticks += 1
+                self._tree.note_strangers()
+            self._hear_signals()
+            self._hear_supervisor()
+            if terminal:
+                self._pass_keys(terminal, are_waiting=0 in ready)
+
+    def _pass_keys(self, terminal: Terminal, *, are_waiting: bool) -> None:
+        if not self._job_wants_keys or not terminal.is_foreground():
+            terminal.release_keyboard()
+            return
+        terminal.take_keyboard()
+        if are_waiting and wait_readable([0], 0):  # the shell may have had them, during a Ctrl-Z
+            terminal.read_keys()
+        if terminal.has_unsent_keys:
+            terminal.send_keys()
+
+    def _hear_supervisor(self) -> None:
+        for message in self._channel.receive():
+            self._silent_ticks = 0
+            self._is_done |= message == Message.DONE
+            self._has_stepped_back |= message == Message.STEPPED_BACK
+            self._shared.reporter.mid_line |= message == Message.MID_LINE
+            if message in (Message.JOB_STARTED, Message.JOB_ENDED):
+                self._job_wants_keys = message == Message.JOB_STARTED
+
+    def _hear_signals(self) -> None:
+        for signum in self._signals.received():
+            if signum == signal.SIGCHLD:
+                reaper.reap()
+            elif signum == signal.SIGTSTP:
+                self._suspend()
+            elif signum not in (signal.SIGWINCH, signal.SIGCONT):
+                self._channel.send(signum)
+            elif self._terminal:
+                self._terminal.copy_size()
+
+    def _suspend(self) -> None:
+        self._channel.send(Message.SUSPEND)
+        if self._terminal:
+            self._terminal.release_keyboard()
+        act_as_unhandled(signal.SIGTSTP)
+        self._channel.send(Message.RESUME)
+
+    def is_interrupted(self) -> bool:
+        return signal.SIGINT in self._signals.received()
+
+    def _see_supervisor_gone(self) -> str:
+        """Returns how it went."""
+
+        def wait_gone(seconds: float) -> bool:
+            deadline = Deadline(seconds, waiting_for="the supervisor to exit")
+            return deadline.holds_in_time(lambda: reaper.poll(self._supervisor))
+
+        is_hung = not wait_gone(2 if self._is_done else 0)
+        if is_hung and self._supervisor_process:
+            send(self._supervisor_process.identity, signal.SIGKILL)
+            wait_gone(10)
+        self._hear_supervisor()
+        if is_hung:
+            return f"gave no sign of life for {SILENT_TICKS} s, and was killed"
+        if self._supervisor.exit and self._supervisor.exit.signal:
+            return f"was killed by {signal_name(self._supervisor.exit.signal)}"
+        return f"failed (see {self._tenure.run / 'events.jsonl'})"
+
+    def _take_over(self, how: str) -> None:
+        tenure, output = self._tenure, self._shared.output
+        tenure.publish(stopping=True)
+        tenure.amend(pids=replace(tenure.record.pids, keeper=os.getpid(), supervisor=self._supervisor.pid))
+        # An EXIT trap that prints must not block, or die of SIGPIPE.
+        output.start(tenure.run, tenure.settings, partial(setattr, self._shared.reporter, "mid_line"))
+        take_over(
+            tenure, self._tree, lost(f"guardrun's supervisor {how}"), self._release_lock, self.is_interrupted
+        )
+        output.drain()
+        Deadline(SHORTEST_FLUSH, waiting_for="the output's reader").holds_in_time(
+            lambda: not output.undelivered
+        )
+
+    def _release_lock(self) -> None:
+        if lock := self._shared.lock:
+            lock.descriptor = (self._channel.shared or [lock.descriptor])[-1]
+            lock.release()
+
+
+def _be_supervisor(shared: Shared, channel: Channel, wind_up: Callable[[], None]) -> NoReturn:
+    status = 1
+    try:
+        supervise(shared, channel)
+        shared.reporter.flush()
+        channel.receive()
+        if channel.is_closed:
+            wind_up()
+        if shared.reporter.mid_line:
+            channel.send(Message.MID_LINE)
+        channel.send(Message.DONE)
+        status = 0
+    except BaseException:
+        shared.tenure.events.failure("supervisor_failed")
+    finally:
+        os._exit(status)

@@ -1,0 +1,58 @@
+"""Notices each JVM of the job once, and checks its heap."""
+
+from contextlib import suppress
+from functools import partial
+
+from guardrun.guards.jvm import check_heap
+from guardrun.host import jvm
+from guardrun.host.deadline import Deadline, Overdue
+from guardrun.host.identity import Process
+from guardrun.host.loop import off_loop
+from guardrun.model import Breach, Jvm
+from guardrun.supervisor.tenure import Tenure
+
+INSPECTION_SECONDS = 5
+LISTED_JVMS = 50
+REMEMBERED_CRASH_LOGS = 2000
+
+
+class JvmWatch:
+    def __init__(self, tenure: Tenure) -> None:
+        self._tenure = tenure
+        # For each process: the thread count at which it was last found not to be a JVM. One may yet load one.
+        self._judged: dict[tuple[int, int, str], float] = {}
+        self.crash_logs: list[str] = []
+
+    async def check(self, processes: list[Process]) -> Breach | None:
+        threaded = {(p.pid, p.start_ticks, p.name): p for p in processes if p.threads >= jvm.FEWEST_THREADS}
+        self._judged = {key: threads for key, threads in self._judged.items() if key in threaded}
+        if due := {key: p for key, p in threaded.items() if p.threads > self._judged.get(key, 0)}:
+            with suppress(Overdue):  # the next sample tries again
+                return await off_loop(
+                    Deadline(INSPECTION_SECONDS, waiting_for="JVM heaps"), partial(self._inspect, due)
+                )
+        return None
+
+    def _inspect(self, due: dict[tuple[int, int, str], Process]) -> Breach | None:
+        breach = None
+        for key, process in due.items():
+            with suppress(jvm.StillStarting):
+                found = jvm.inspect(process)
+                self._judged[key] = float("inf") if found else process.threads
+                if found:
+                    self.crash_logs = [*self.crash_logs, *jvm.crash_logs(process.pid)][
+                        -REMEMBERED_CRASH_LOGS:
+                    ]
+                    breach = breach or check_heap(found, self._tenure.settings)
+                    self._list(found, is_oversize=breach is not None)
+        return breach
+
+    def _list(self, found: Jvm, *, is_oversize: bool) -> None:
+        tenure = self._tenure
+        tenure.events.note("jvm", pid=found.pid, name=found.name, heap=found.heap, source=found.source)
+        if found.heap is None:
+            tenure.note(f"The heap of a JVM ({found.name}) could not be read, so only memory limited it.")
+        if len(tenure.record.jvms) < LISTED_JVMS or is_oversize:
+            tenure.amend(jvms=(*tenure.record.jvms, found))
+        else:
+            tenure.note(f"Only the first {LISTED_JVMS} JVMs are listed. events.jsonl has them all.")
