@@ -1,0 +1,3 @@
+from guardrun.cli import main
+
+main()

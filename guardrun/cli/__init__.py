@@ -1,0 +1,25 @@
+"""The command line: one module for each command, imported only when that command is used."""
+
+import os
+import sys
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    if sys.platform != "linux":
+        print(
+            "guardrun: This runs only on Linux, since it needs /proc, flock and subreapers.", file=sys.stderr
+        )
+        sys.exit(125)
+    _fill_standard_descriptors()
+    from guardrun.cli.commands import dispatch
+
+    # Not sys.exit: a thread that was abandoned at its deadline must not keep the process.
+    os._exit(dispatch(sys.argv[1:]))
+
+
+def _fill_standard_descriptors() -> None:
+    """After `<&-`, the next file opened would become the job's stdin."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)

@@ -1,0 +1,105 @@
+"""Builds a request from what was typed, and refuses one that could never work."""
+
+import argparse
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from guardrun.config.options import OPTIONS
+from guardrun.config.resolve import Place
+from guardrun.config.settings import Settings
+from guardrun.config.units import MIB, local_time, size
+from guardrun.errors import Refusal, explain
+from guardrun.host import systemd
+from guardrun.host.caller import Caller
+from guardrun.host.lock import open_lock_file
+from guardrun.results import mutation
+from guardrun.store.request import Request
+from guardrun.supervisor.caches import check_caches
+from guardrun.supervisor.enforcement import required_but
+
+LARGEST_PATCH = 16 * MIB
+
+
+def typed_command(arguments: argparse.Namespace) -> list[str]:
+    words: list[str] = arguments.command
+    if not (command := words[1:] if words[:1] == ["--"] else words):
+        raise Refusal("There is no command to run. Put it last, as in `guardrun run -- scripts/test.bash`.")
+    return command
+
+
+def typed_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in OPTIONS if (value := getattr(arguments, name, None))}
+
+
+def build(
+    command: Sequence[str],
+    place: Place,
+    settings: Settings,
+    caller: Caller,
+    options: Mapping[str, Any],
+    **more: Any,
+) -> Request:
+    temp_dir = caller.environment.get("TMPDIR")
+    request = Request(
+        command=tuple(command),
+        cwd=place.cwd,
+        checkout=place.checkout,
+        settings=settings,
+        queued_at=time.time(),
+        umask=caller.umask,
+        temp_dir=str(place.cwd / temp_dir) if temp_dir else None,
+        **{**options, "prove": "prove" in options, **more},
+    )
+    _check_options(request)
+    if request.fresh:
+        check_caches(settings, place.checkout)
+    if request.is_heavy:
+        os.close(open_lock_file(settings.lock_file))
+    if settings.cgroup == "require" and not request.nested:
+        try:
+            systemd.check_manager()
+        except systemd.Unavailable as problem:
+            raise required_but(problem) from None
+    return request
+
+
+def _check_options(request: Request) -> None:
+    if request.prove and (request.repeat or request.keep_going):
+        raise Refusal("--prove has its own three rounds. Leave out --repeat and --keep-going.")
+    if request.keep_going and not request.repeat:
+        raise Refusal("--keep-going goes past failed rounds. Add --repeat N.")
+    if request.expect_fail and not (request.prove and request.settings.report):
+        raise Refusal(
+            "--expect-fail names a test in the reports of --prove. Add --prove PATCH and --report GLOB."
+        )
+    if request.fresh and not request.settings.caches:
+        raise Refusal("--fresh deletes the lane's caches, and none are set. Name them with caches.")
+    if request.until and request.until <= max(request.queued_at, request.at or 0):
+        limit = f"--at ({local_time(request.at)})" if request.at and request.at > request.queued_at else "now"
+        raise Refusal(
+            f"--until ({local_time(request.until)}) is not later than {limit}, so nothing could start."
+        )
+
+
+def patch_file(options: Mapping[str, Any], checkout: Path) -> dict[str, bytes]:
+    """The run's own copy of its patch, once that is known to apply."""
+    if "prove" not in options:
+        return {}
+    from tempfile import TemporaryDirectory
+
+    try:
+        with open(options["prove"], "rb") as file:
+            patch = file.read(LARGEST_PATCH + 1)
+        if len(patch) > LARGEST_PATCH:
+            raise Refusal(f"it is larger than {size(LARGEST_PATCH)}")
+        with TemporaryDirectory(prefix="guardrun-") as folder:
+            Path(folder, mutation.PATCH).write_bytes(patch)
+            mutation.stage(Path(folder, mutation.PATCH), checkout, Path(folder))
+    except (OSError, Refusal) as error:
+        raise Refusal(
+            f"--prove {options['prove']}: {explain(error)}. Make the patch with `git diff`."
+        ) from None
+    return {mutation.PATCH: patch}

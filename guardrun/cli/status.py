@@ -1,0 +1,60 @@
+"""Show who holds the lock, what is running, what each queued run waits for, and the headroom."""
+
+import argparse
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from guardrun.cli import flags
+from guardrun.cli.console import emit, emit_json
+from guardrun.cli.context import Context
+from guardrun.errors import Refusal
+from guardrun.store.overview import Overview, look
+from guardrun.views.status import status_json, status_lines
+
+EXAMPLE = "guardrun status --watch"
+REFRESH_SECONDS = 1
+PLAIN_REFRESH_SECONDS = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--watch", action="store_true", help="keep it up to date, until Ctrl-C")
+    flags.add_json(parser)
+    flags.add_lane_filter(parser, ("state_dir", "lock_file", "disk_floor", "memory_floor", "cgroup_path"))
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.watch and arguments.json:
+        raise Refusal(
+            "--json prints one value, so it cannot go with --watch. Call `status --json` in a loop."
+        )
+    context = Context(arguments)
+
+    def look_now() -> Overview:
+        return look(context.queue, context.settings, context.place.cwd, context.lane_filter)
+
+    if arguments.watch:
+        with suppress(KeyboardInterrupt):
+            _watch(context, look_now)
+    elif arguments.json:
+        emit_json(status_json(look_now()))
+    else:
+        emit(*status_lines(look_now()))
+    return 0
+
+
+def _watch(context: Context, look_now: Callable[[], Overview]) -> None:
+    from rich.console import Console
+    from rich.live import Live
+
+    from guardrun.views.live import screen
+
+    console = Console()
+    while not console.is_terminal or console.is_dumb_terminal:
+        overview = look_now()
+        emit(f"As of {overview.as_of}", *status_lines(overview), "")
+        time.sleep(PLAIN_REFRESH_SECONDS)
+    with Live(console=console, screen=True, auto_refresh=False) as live:
+        while True:
+            live.update(screen(context.store, look_now(), console.height), refresh=True)
+            time.sleep(REFRESH_SECONDS)

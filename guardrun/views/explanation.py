@@ -1,0 +1,106 @@
+"""One run, in plain words."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from guardrun.config.units import counted, size
+from guardrun.model import Record, Source
+from guardrun.store import log
+from guardrun.store.overview import Live
+from guardrun.store.run import Run
+from guardrun.supervisor.dumps import deadlocks_in, saved_dumps
+from guardrun.views.status import activity
+from guardrun.views.summary import failure_lines, process_lines
+from guardrun.views.text import counts, plain, seconds_run, seconds_waited, span, utc, without_colours
+
+QUOTED_LINES = 10
+
+
+def explain_run(run: Run, record: Record, live: Live | None) -> list[str]:
+    state = (
+        f"verdict={record.verdict} outcome={record.outcome} exit={record.exit_code}"
+        if record.outcome
+        else record.state
+    )
+    headline = f"Run {record.id}{f' ({record.name})' if record.name else ''}: {state}"
+    headline += f" reason={record.reason}" if record.reason else ""
+    lines = [plain(headline), plain(record.message or (activity(record, live) if live else "")), ""]
+    previous = None
+    for label, text in _facts(run, record):
+        lines.append(f"  {label if label != previous else '':<10} {plain(text)}")
+        previous = label
+    if record.verdict != "pass" and (tail := log.last_lines(run, QUOTED_LINES)):
+        lines += ["", "Last output:", *(f"  | {without_colours(line)[:200]}" for line in tail)]
+    return lines
+
+
+def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
+    yield "Command", shlex.join(record.command)
+    yield "Directory", record.cwd
+    yield "Lane", record.lane
+    if record.source:
+        yield "Source", source_summary(record.source)
+    yield (
+        "Time",
+        f"queued {utc(record.queued_at)} UTC, waited {span(seconds_waited(record))}"
+        + (f", ran {span(seconds_run(record))}" if record.started_at else ""),
+    )
+    if record.tests:
+        yield "Tests", counts(record.tests)
+    yield from (("Tests", line) for line in failure_lines(record, 200))
+    for one in record.rounds or ():
+        yield (
+            "Rounds",
+            f"{one.number}: {one.reason or one.verdict}, exit {one.exit_code}  {counts(one.tests)}".rstrip(),
+        )
+    yield from _resources(record)
+    if record.outcome and record.processes.recorded:
+        processes = record.processes
+        gone = "" if processes.remaining else "; all are gone"
+        yield "Processes", f"{processes.recorded:,} recorded, {processes.reaped:,} stopped by guardrun{gone}"
+    yield from (("Processes", line) for line in process_lines(record))
+    yield from (("Removed", path) for path in record.removed_caches)
+    yield from (("Note", note) for note in record.notes)
+    for folder in saved_dumps(run)[-5:]:
+        yield from (("Dump", f"{deadlock}.") for deadlock in deadlocks_in(folder))
+        yield "Dump", str(folder)
+    yield from (("Crash log", str(path)) for path in Path(run / "files").rglob("hs_err_pid*.log"))
+    if record.usage.log_dropped:
+        yield "Log", f"{size(record.usage.log_dropped)} of {size(record.usage.log_bytes or 0)} was dropped"
+    yield "Files", str(run.path)
+
+
+def _resources(record: Record) -> Iterator[tuple[str, str]]:
+    usage = record.usage
+    if usage.cpu_seconds is not None:
+        peak = "too brief to measure" if usage.peak_memory is None else f"peak {size(usage.peak_memory)}"
+        how = "enforced by the kernel" if record.enforcement == "kernel" else "sampled"
+        yield "Memory", f"{peak}; limit {size(record.memory_limit or 0)}, {how}"
+        yield "CPU", span(usage.cpu_seconds)
+    for disk in usage.disks:
+        yield (
+            "Disk",
+            (
+                f"{disk.mount}: {size(disk.free_at_start)} free at the start, "
+                f"{size(disk.lowest_free)} at its lowest; floor {size(disk.floor)}"
+            ),
+        )
+    heaps: dict[int | None, list[str]] = {}
+    for jvm in record.jvms:
+        heaps.setdefault(jvm.heap, []).append(jvm.name)
+    for heap, names in heaps.items():
+        shown = "an unknown" if heap is None else f"a {size(heap)}"
+        yield (
+            "JVMs",
+            f"{counted(len(names), 'JVM')} with {shown} heap: {', '.join(list(dict.fromkeys(names))[:3])}",
+        )
+
+
+def source_summary(source: Source) -> str:
+    flags = {
+        "dirty": source.dirty,
+        "changed since submission": source.changed_since_submission,
+        "changed during the run": source.changed_during_run,
+    }
+    return ", ".join([(source.head or "no commit")[:10], *(text for text, is_set in flags.items() if is_set)])

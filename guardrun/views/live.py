@@ -1,0 +1,45 @@
+"""`status --watch`. Everything is a rich `Text`, so that a name is never read as markup."""
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from guardrun.store import log
+from guardrun.store.overview import Entry, Overview
+from guardrun.store.state import Store
+from guardrun.views.status import activity, age, machine_lines
+from guardrun.views.text import plain, title, utc, without_colours
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(plain(text), style, no_wrap=True, overflow="ellipsis")
+
+
+def _run_lines(entry: Entry, style: str) -> list[Text]:
+    record, live = entry
+    heading = _line(f"  {record.id}  {record.lane}  {age(record)}  {title(record, 200)}")
+    heading.stylize(style, 2, 2 + len(record.id))
+    return [heading, _line(f"      {activity(record, live)}")]
+
+
+def screen(store: Store, overview: Overview, height: int) -> RenderableType:
+    machine = Table.grid(padding=(0, 2))
+    machine.add_column(no_wrap=True, min_width=7)
+    machine.add_column(ratio=1)
+    machine.expand = True
+    for label, text in machine_lines(overview):
+        machine.add_row(_line(label, "bold"), _line(text))
+    lines = [Text(), _line(f"Running ({len(overview.running):,})", "bold")]
+    for entry in overview.running:
+        lines += _run_lines(entry, "green")
+        said = [without_colours(line) for line in log.last_lines(store.run(entry[0].id), 5) if line.strip()]
+        lines += [_line(f"      | {line}", "dim") for line in said[-1:]]
+    lines += [Text(), _line(f"Queued ({len(overview.queued):,})", "bold")]
+    fitting = max(0, (height - 3 - machine.row_count - len(lines)) // 2)
+    for entry in overview.queued[:fitting]:
+        lines += _run_lines(entry, "yellow")
+    if len(overview.queued) > fitting:
+        lines.append(_line(f"  … and {len(overview.queued) - fitting:,} more", "dim"))
+    return Group(
+        _line(f"guardrun at {utc(overview.as_of)} UTC (Ctrl-C to leave)", "dim"), Text(), machine, *lines
+    )
