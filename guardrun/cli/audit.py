@@ -40,9 +40,9 @@ def main(arguments: argparse.Namespace) -> int:
     for process, run_id in carrying("GUARDRUN_RUN_ID"):
         with suppress(Refusal):
             if (record := store.run(run_id).record()).lane == lane and record.outcome:
-                hints.append(
-                    f"Process {process.pid} ({process.name}) carries the id of run {run_id}, which proves nothing."
-                )
+                who = f"Process {process.pid} ({process.name})"
+                hints.append(f"{who} carries the id of run {run_id}, which proves nothing.")
+
     if arguments.json:
         emit_json({"lane": lane, "clean": not findings, "findings": findings, "hints": hints})
     else:

@@ -37,7 +37,8 @@ def main(arguments: argparse.Namespace) -> int:
     for run in runs:
         if (owner := lane_of(run)) != lane:
             raise Refusal(
-                f"Run {run.id} belongs to lane {owner}, and this is lane {lane}. If it is yours, add --lane {owner}."
+                f"Run {run.id} belongs to lane {owner}, and this is lane {lane}. "
+                f"If it is yours, add --lane {owner}."
             )
     for run in map(context.store.run, queue.active() if arguments.all else ()):
         with suppress(Refusal):

@@ -92,8 +92,8 @@ def _install(context: Context, variables: dict[str, str]) -> list[str]:
         )
     if not systemd.has_linger():
         remarks.append(
-            "Without linger, systemd ends your services and their jobs when you log out, and starts none at boot. "
-            "Turn it on with `loginctl enable-linger`."
+            "Without linger, systemd ends your services and their jobs when you log out, "
+            "and starts none at boot. Turn it on with `loginctl enable-linger`."
         )
     if (daemon := presence.read(context.store)) and not daemon.under_systemd:
         remarks.append(

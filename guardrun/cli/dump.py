@@ -26,7 +26,8 @@ def main(arguments: argparse.Namespace) -> int:
     record, ledger = run.record(), Ledger(run)
     if record.outcome or not (processes := Tree(ledger.record, ledger.read()).walk()):
         raise Refusal(
-            f"Run {run.id} is {record.state}, and has no process that can be seen from here. See `guardrun show {run.id}`."
+            f"Run {run.id} is {record.state}, and has no process that can be seen from here. "
+            f"See `guardrun show {run.id}`."
         )
     folder = save_dump(run, processes, "asked")
     files, deadlocks = sorted(folder.iterdir()), deadlocks_in(folder)

@@ -48,8 +48,8 @@ def refuse_deadlock(queue: Queue, runs: Sequence[Run]) -> None:
         lock_file = request.settings.lock_file
         if request.is_heavy and (lock_file in held or is_held_by_ancestor(lock_file)):
             raise Refusal(
-                f"Run {run_id} needs the heavy lock, which is held by the job that this is inside, so it could "
-                "never start. Use `guardrun run` here, or wait outside."
+                f"Run {run_id} needs the heavy lock, which is held by the job that this is inside, so it "
+                "could never start. Use `guardrun run` here, or wait outside."
             )
         needed += [earlier for earlier in request.after if earlier not in needed]
 

@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     options["after"] = tuple(context.find(reference).record().id for reference in options.get("after", ()))
     request = requests.build(command, context.place, context.settings, caller, options, submitted=True)
     with intake.storing(store):
-        # Looked up twice, so that the slow checks are neither repeated for a known key nor made under its lock.
+        # Looked up twice, so that the slow checks are made neither for a known key nor under its lock.
         with intake.keyed(store, request) as existing:
             pass
         if existing is None:
@@ -46,9 +46,8 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         emit(record.id)
     if existing:
-        say(
-            f"Key {request.key!r} names an existing run, {record.id}, which is {record.state}. Nothing new was queued."
-        )
+        named = f"an existing run, {record.id}, which is {record.state}"
+        say(f"Key {request.key!r} names {named}. Nothing new was queued.")
     elif what := _first_obstacle(context.queue, record.id, request):
         say(f"{record.id} waits for {what}.")
     if record.outcome is None:

@@ -82,9 +82,8 @@ def _in_order(jobs: list[Job], path: Path) -> list[Job]:
     sorter: TopologicalSorter[int] = TopologicalSorter()
     for number, job in enumerate(jobs):
         if unknown := next((name for name in job.after if name not in numbers), None):
-            raise Refusal(
-                f"{job.place}: after names {unknown!r}, and no job has that name.{suggestion(unknown, numbers)}"
-            )
+            hint = suggestion(unknown, numbers)
+            raise Refusal(f"{job.place}: after names {unknown!r}, and no job has that name.{hint}")
         sorter.add(number, *(numbers[name] for name in job.after))
     try:
         sorter.prepare()

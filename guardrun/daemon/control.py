@@ -68,8 +68,8 @@ def retention_variables(settings: Settings, origins: Mapping[str, str]) -> dict[
 def check_reachable(store: Store) -> None:
     if (daemon := presence.read(store)) and not daemon.sees_what_i_see:
         raise Refusal(
-            f"The daemon of {store.path} is in another mount or PID namespace, so its jobs would not see what "
-            "you see. Use `guardrun run`, or a state_dir of this namespace's own."
+            f"The daemon of {store.path} is in another mount or PID namespace, so its jobs would not see "
+            "what you see. Use `guardrun run`, or a state_dir of this namespace's own."
         )
 
 

@@ -47,7 +47,7 @@ def check_floor(sample: DiskSample, floor: Floor) -> Breach | None:
     if sample.free_inodes is not None and sample.free_inodes < floor.inodes:
         return Breach(
             Reason.DISK_FLOOR,
-            cause=f"{sample.mount} has {sample.free_inodes:,} free inodes, below the floor of {floor.inodes:,}",
+            cause=f"{sample.mount} has {sample.free_inodes:,} free inodes, below the {floor.inodes:,} floor",
             remedy="Delete files there, or lower inode_floor",
             urgent=sample.free_inodes < floor.inodes * 0.9,
         )

@@ -188,6 +188,5 @@ def _keep(run: Run, number: int, files: dict[Path, os.stat_result], cwd: Path) -
             unkept.append((path, explain(error)))
     if not unkept:
         return ()
-    return (
-        f"No copy was kept of {counted(len(unkept), 'file')}, the first {_shown(unkept[0][0], cwd)}: {unkept[0][1]}.",
-    )
+    first, why = _shown(unkept[0][0], cwd), unkept[0][1]
+    return (f"No copy was kept of {counted(len(unkept), 'file')}, the first {first}: {why}.",)

@@ -33,9 +33,9 @@ def storing(store: Store) -> Iterator[None]:
         yield
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Free some space there" if is_full else "Fix that"
+        remedy = "Free some space there, or set state_dir" if is_full else "Fix that, or set state_dir"
         raise Refusal(
-            f"Cannot write to the state directory {store.path}: {explain(error)}. {remedy}, or set state_dir.",
+            f"Cannot write to the state directory {store.path}: {explain(error)}. {remedy}.",
             Exit.LIMIT if is_full else REFUSED,
         ) from None
 

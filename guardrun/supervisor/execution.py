@@ -90,7 +90,7 @@ class Execution:
             if job.status == Exit.KILLED:
                 breach = self._watch.memory.explain_kill()
             elif job.status and job.status - Exit.SIGNALLED in CANCELLING:
-                # Whoever signals the job and guardrun together (a shutdown, an outer run) may reach the job first.
+                # A shutdown or an outer run signals the job and guardrun alike, perhaps the job first.
                 await anyio.sleep(CANCEL_RACE_SECONDS)
                 breach = session.breach
         tenure.write_journal(job=job or JobExit(), job_ended_at=time.time(), breach=breach)

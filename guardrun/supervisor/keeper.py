@@ -48,7 +48,8 @@ def keep(
 ) -> Record:
     """See a claimed run to its end, and `deliver` the final record, which may say what went wrong.
 
-    Signals must be on hold. The record is unfinished only if a submitted run has gone back to waiting without a process.
+    Signals must be on hold. The record is unfinished only if a submitted run has gone back to waiting
+    without a process.
     """
     hooks.claim(tenure)
     wind_up = partial(_wind_up, tenure, caller, reporter, deliver)
@@ -74,7 +75,7 @@ def _wind_up(
     deliver: Callable[[Record], str | None],
     interrupted: Callable[[], bool] = lambda: False,
 ) -> None:
-    """What follows the final record, outside the lock. The keeper does it, or the supervisor if that is dead."""
+    """What follows the final record, outside the lock. If the keeper is dead, the supervisor does it."""
     store, record = tenure.store, tenure.record
     if record.state is State.FINISHED:
         problems = [deliver(record)]
@@ -157,7 +158,7 @@ class _Keeper:
             elif terminal and terminal.has_keyboard:
                 sources.append(0)
             ready = wait_readable(sources, patience)
-            # Ticks are counted, and time is not: a suspend or a stop of both watchers is one tick, and no alarm.
+            # Ticks are counted, not time: a suspend or a stop of both watchers is one tick, and no alarm.
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + 1
                 self._silent_ticks += 1

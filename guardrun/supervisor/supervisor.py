@@ -98,7 +98,7 @@ class _Supervisor:
             tenure.claim.release()
 
     async def _flush_output(self, timeout_left: float) -> None:
-        """A slow reader holds nobody up by now. It has what is left of the timeout, unless the run was stopped."""
+        """A slow reader holds nobody up by now. It has the rest of the timeout, unless a guard stopped it."""
         session, output = self._session, self._session.output
         is_complete = self._tenure.record.outcome is Outcome.COMPLETED
         deadline = Deadline(

@@ -86,7 +86,7 @@ class MemoryWatch:
         mine = share_of(tenure.run.id, tenure.request)._replace(used=self.used)
         # Under the mutex, so that of two runs that look at once the second sees that the first is going.
         with mutex(tenure.store / "locks/admission", seconds=1):
-            # A frozen supervisor cannot yield. The headroom is read second, so that a run that has gone counts.
+            # A frozen supervisor cannot yield. The headroom is read second, so that it shows who has gone.
             others = tenure.queue.shares(besides=tenure.run.id, only_responsive=True)
             breach = memory.check_floor(mine, others, self._session.enclosure.headroom())
             if not breach and is_lane_over and limit:

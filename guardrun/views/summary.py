@@ -53,9 +53,8 @@ def process_lines(record: Record) -> list[str]:
     if processes.left_behind:
         lines.append(f"The job left processes behind, which were stopped: {_names(processes.left_behind)}.")
     if processes.remaining:
-        lines.append(
-            f"{counted(len(processes.remaining), 'process')} may still be running: {_names(processes.remaining)}."
-        )
+        how_many = counted(len(processes.remaining), "process")
+        lines.append(f"{how_many} may still be running: {_names(processes.remaining)}.")
     elif record.outcome and not processes.proven_empty:
         lines.append(
             "Every recorded process is gone, but the clean-up is unproven: an unrecorded one may be left."

@@ -1,0 +1,30 @@
+"""Say for each guard whether it is enforced, sampled or unavailable here, and how to fix it. Exit 1 only
+for something that would break a run."""
+
+import argparse
+
+from guardrun.cli import flags
+from guardrun.cli.console import emit, emit_json
+from guardrun.model import Exit
+from guardrun.views.text import plain
+
+EXAMPLE = "guardrun doctor"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flags.add_json(parser)
+    flags.add_all_settings(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from guardrun.cli.checkup import Health, examine
+
+    findings = examine(arguments)
+    broken = [finding.subject for finding in findings if finding.health is Health.BROKEN]
+    if arguments.json:
+        emit_json({"ok": not broken, "checks": [finding._asdict() for finding in findings]})
+    else:
+        for subject, health, why, fix in findings:
+            emit(plain(f"{subject:<13} {health:<12} {why}"), *[plain(f"{'':<26} Fix: {fix}")] * bool(fix))
+        emit("", f"This would break a run: {', '.join(broken)}." if broken else "Nothing would break a run.")
+    return Exit.FAILED if broken else Exit.OK

@@ -1,0 +1,54 @@
+"""Sum up the runs that are unfinished, or that finished lately, with what needs attention first."""
+
+import argparse
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from guardrun import codec
+from guardrun.cli import flags, outputs
+from guardrun.cli.console import emit_bytes
+from guardrun.cli.context import Context
+from guardrun.config import kinds, units
+
+EXAMPLE = "guardrun report --since 18:00\nguardrun report --output night.html"
+_FORMAT_OF_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--since",
+        type=flags.typed(kinds.Kind("TIME", partial(units.parse_time, past=True))),
+        default="24h",
+        metavar="TIME",
+        help="18:00 (the last one), ISO 8601, or a duration before now (default: 24h)",
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument(
+        "--format", choices=("text", "markdown", "html"), help="default: by the name of --output, else text"
+    )
+    form.add_argument(
+        "--json", action="store_const", const="json", dest="format", help="print one JSON value"
+    )
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write it there, atomically")
+    flags.add_lane_filter(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from guardrun.views.digest import gather
+
+    context = Context(arguments)
+    digest = gather(context.queue, arguments.since, context.lane_filter)
+    suffix = arguments.output.suffix.lower() if arguments.output else ""
+    form = arguments.format or _FORMAT_OF_SUFFIX.get(suffix, "text")
+    if form == "json":
+        text = f"{codec.dumps(digest.as_json())}\n"
+    else:
+        text = import_module(f"guardrun.views.report_{form}").render(digest)
+
+    if arguments.output:
+        with outputs.replacing(arguments.output) as file:
+            file.write(text.encode())
+    else:
+        emit_bytes(text.encode())
+    return 0

@@ -1,0 +1,151 @@
+"""A period's runs, sorted by what their owner must do about them. Each format of `report` renders this."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from guardrun.config.units import counted
+from guardrun.model import Reason, Record, State, Verdict, epoch, timestamp
+from guardrun.results.flaky import FlakyTest, find_flaky
+from guardrun.store import presence
+from guardrun.store.overview import live_state
+from guardrun.store.queue import Queue
+from guardrun.store.run import Damaged, Missing, Run
+from guardrun.supervisor.dumps import deadlocks_in, saved_dumps
+from guardrun.views.explanation import source_summary
+from guardrun.views.status import activity
+from guardrun.views.summary import process_lines
+from guardrun.views.text import counts, ending, seconds_run, seconds_waited, span, title, utc
+
+COLUMNS = ("Run", "Lane", "Job", "Result", "Started", "Ended", "Waited", "Ran", "Head", "Tests")
+_CLOCK_SLACK = 60  # between a file's time and the record in it
+
+
+class Item(NamedTuple):
+    run: Run
+    record: Record
+    doing: str | None  # for an unfinished run
+
+    @property
+    def remarks(self) -> list[str]:
+        """What ended the run and the remedy, or what it is doing, and whatever else is unusual."""
+        record = self.record
+        deadlocks = [f"{found}." for folder in saved_dumps(self.run)[-1:] for found in deadlocks_in(folder)]
+        first = f"{self.doing[0].upper()}{self.doing[1:]}." if self.doing else record.message or ""
+        return [first, *deadlocks, *record.notes, *process_lines(record)]
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        """Under `COLUMNS`."""
+        record = self.record
+        times = utc(record.started_at), utc(record.finished_at)
+        spans = span(seconds_waited(record)), span(seconds_run(record))
+        head = source_summary(record.source) if record.source else "-"
+        return (
+            record.id,
+            record.lane,
+            title(record),
+            ending(record),
+            *times,
+            *spans,
+            head,
+            counts(record.tests),
+        )
+
+
+class Digest(NamedTuple):
+    as_of: str
+    since: str
+    lane: str | None
+    items: list[Item]  # oldest first
+    flaky: list[FlakyTest]
+    damaged: list[str]
+
+    def _finished_with(self, verdict: Verdict) -> list[Item]:
+        return [item for item in self.items if item.record.outcome and item.record.verdict is verdict]
+
+    @property
+    def sections(self) -> dict[str, list[Item]]:
+        """What needs attention, the most pressing first."""
+        undecided = self._finished_with(Verdict.NONE)
+        sections = {
+            "Failed": self._finished_with(Verdict.FAIL),
+            "No verdict": sorted(undecided, key=lambda item: item.record.reason is Reason.CANCELLED),
+            "Passed, with processes left": [
+                item for item in self._finished_with(Verdict.PASS) if item.record.processes.remaining
+            ],
+            "Unfinished": [item for item in self.items if item.doing],
+        }
+        return {heading: items for heading, items in sections.items() if items}
+
+    @property
+    def totals(self) -> dict[str, int]:
+        states = [item.record.state for item in self.items]
+        return {
+            "passed": len(self._finished_with(Verdict.PASS)),
+            "failed": len(self._finished_with(Verdict.FAIL)),
+            "no_verdict": len(self._finished_with(Verdict.NONE)),
+            "running": states.count(State.RUNNING),
+            "queued": states.count(State.QUEUED),
+        }
+
+    @property
+    def scope(self) -> str:
+        lanes = f"lane {self.lane}" if self.lane else "every lane"
+        return f"As of {utc(self.as_of)} UTC, since {utc(self.since)} UTC, for {lanes}."
+
+    @property
+    def headline(self) -> str:
+        labels = {"no_verdict": "without a verdict"}
+        parts = [f"{count:,} {labels.get(name, name)}" for name, count in self.totals.items() if count]
+        flaky = f" {counted(len(self.flaky), 'flaky test')}." if self.flaky else ""
+        return f"{counted(len(self.items), 'run')}: {', '.join(parts)}.{flaky}" if parts else "No runs."
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "as_of": self.as_of,
+            "since": self.since,
+            "lane": self.lane,
+            "totals": self.totals,
+            "runs": [item.record for item in self.items],
+            "flaky": [test._asdict() for test in self.flaky],
+            "damaged": self.damaged,
+        }
+
+
+def flaky_evidence(flaky: FlakyTest) -> str:
+    def some(run_ids: list[str]) -> str:
+        return ", ".join(run_ids[:3]) + (f" and {len(run_ids) - 3:,} more" if len(run_ids) > 3 else "")
+
+    at = f", at {flaky.head[:10]}" if flaky.head else ""
+    if flaky.passed_in == flaky.failed_in:
+        return f"failed and passed in {some(flaky.failed_in)}{at}"
+    return f"failed in {some(flaky.failed_in)}; passed in {some(flaky.passed_in)}{at}"
+
+
+def gather(queue: Queue, since: float, lane: str | None) -> Digest:
+    """The runs that are unfinished, or that finished after `since`."""
+    as_of, has_daemon = timestamp(), presence.is_running(queue.store)
+    items, damaged = [], []
+    for run in _touched_since(queue, since):
+        try:
+            record = run.record()
+        except Missing:
+            continue
+        except Damaged as problem:
+            damaged.append(str(problem))
+            continue
+        if lane not in (None, record.lane) or (record.finished_at and epoch(record.finished_at) < since):
+            continue
+        live = None if record.outcome else live_state(queue, run, record, has_daemon=has_daemon)
+        items.append(Item(run, record, activity(record, live) if live else None))
+    flaky = find_flaky(queue.store, (item.record for item in items))
+    return Digest(as_of, timestamp(since), lane, items, flaky, damaged)
+
+
+def _touched_since(queue: Queue, since: float) -> Iterator[Run]:
+    active = set(queue.active())
+    for run in queue.store.runs(newest_first=False):
+        with suppress(OSError):
+            if run.id in active or (run / "run.json").stat().st_mtime >= since - _CLOCK_SLACK:
+                yield run

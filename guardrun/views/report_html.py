@@ -1,0 +1,45 @@
+"""The report as one page that needs no network and runs no script."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from guardrun.model import Record
+from guardrun.store import log
+from guardrun.views import charts
+from guardrun.views.digest import COLUMNS, Digest, Item, flaky_evidence
+from guardrun.views.summary import failure_lines
+from guardrun.views.text import counts, ending, plain, title, without_colours
+
+SHOWN_FAILURES = 50
+TAIL_LINES = 25
+
+
+def _tone(record: Record) -> str:
+    return record.verdict if record.outcome else "unfinished"
+
+
+def _tail(item: Item) -> list[str]:
+    return [without_colours(line)[:300] for line in log.last_lines(item.run, TAIL_LINES)]
+
+
+def render(digest: Digest) -> str:
+    environment = Environment(
+        loader=PackageLoader("guardrun.views"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+    )
+    environment.filters |= {"title": title, "ending": ending, "tone": _tone, "counts": counts, "tail": _tail}
+    environment.filters |= {
+        "evidence": flaky_evidence,
+        "failures": lambda r: failure_lines(r, SHOWN_FAILURES),
+    }
+    axis = charts.TimeAxis(digest) if digest.items else None
+    return environment.get_template("report.html").render(
+        digest=digest,
+        columns=COLUMNS,
+        time_ticks=axis and axis.ticks,
+        lanes=axis and charts.timeline(digest, axis),
+        charts=axis and charts.charts(digest, axis),
+    )

@@ -1,0 +1,49 @@
+"""The report for a pull request or a hand-off note."""
+
+import html
+import re
+from collections.abc import Iterable
+
+from guardrun.views.digest import COLUMNS, Digest, flaky_evidence
+from guardrun.views.summary import failure_lines
+from guardrun.views.text import counts, ending, plain, title
+
+SHOWN_FAILURES = 10
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?=.)")
+
+
+def _prose(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", html.escape(plain(text), quote=False))
+
+
+def _code(text: str) -> str:
+    """For what a test wrote: outside a code span, @Test would notify whoever has that account."""
+    text = plain(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(map(_prose, cells))} |"
+
+
+def render(digest: Digest) -> str:
+    lines = [f"## {digest.headline}", "", _prose(digest.scope)]
+    for heading, items in digest.sections.items():
+        lines += ["", f"### {heading} ({len(items):,})", ""]
+        for item in items:
+            record = item.record
+            lines.append(
+                f"- `{record.id}` {_prose(title(record))} ({_prose(record.lane)}): **{ending(record)}**"
+            )
+            lines += [f"  - {_prose(remark)}" for remark in (*item.remarks, counts(record.tests)) if remark]
+            lines += [f"  - {_code(line)}" for line in failure_lines(record, SHOWN_FAILURES)]
+    if digest.flaky:
+        lines += ["", f"### Flaky tests ({len(digest.flaky):,})", ""]
+        lines += [f"- {_code(flaky.test)}: {_prose(flaky_evidence(flaky))}" for flaky in digest.flaky]
+    if digest.damaged:
+        lines += ["", "### Damaged records", "", *(f"- {_prose(problem)}" for problem in digest.damaged)]
+    if digest.items:
+        lines += ["", "### All runs (times in UTC)", "", _row(COLUMNS), "|" + " --- |" * len(COLUMNS)]
+        lines += [_row(item.row) for item in digest.items]
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,27 @@
+"""The report for a terminal."""
+
+from guardrun.views.digest import COLUMNS, Digest, flaky_evidence
+from guardrun.views.summary import failure_lines
+from guardrun.views.text import counts, ending, plain, table, title
+
+SHOWN_FAILURES = 5
+
+
+def render(digest: Digest) -> str:
+    lines = [digest.headline, digest.scope]
+    for heading, items in digest.sections.items():
+        lines += ["", f"{heading} ({len(items):,})"]
+        for item in items:
+            record = item.record
+            lines.append(f"  {record.id}  {record.lane}  {title(record)}  [{ending(record)}]")
+            details = [*item.remarks, counts(record.tests), *failure_lines(record, SHOWN_FAILURES)]
+            lines += [f"      {detail}" for detail in details if detail]
+    if digest.flaky:
+        lines += ["", f"Flaky tests ({len(digest.flaky):,})"]
+        lines += [f"  {flaky.test}: {flaky_evidence(flaky)}" for flaky in digest.flaky]
+    if digest.damaged:
+        lines += ["", "Damaged records", *(f"  {problem}" for problem in digest.damaged)]
+    if digest.items:
+        rows = [[column.upper() for column in COLUMNS], *(item.row for item in digest.items)]
+        lines += ["", "All runs (times in UTC)", *table(rows, indent="  ")]
+    return "".join(f"{plain(line)}\n" for line in lines)
