@@ -15,15 +15,9 @@ FEWEST_THREADS = 6  # by then a JVM has made its heap and its performance counte
 LARGEST_READ = 1 << 20
 _MAGIC = b"\xca\xfe\xc0\xc0"
 _WHOLE_HEAP_PER_GENERATION = ("GarbageFirst", "ZGC", "Shenandoah")
-_OPTIONS_WITH_A_VALUE = {"-cp", "-classpath", "--class-path", "-p", "--module-path", "--add-modules"} | {
-    "--add-opens",
-    "--add-exports",
-    "--add-reads",
-    "--patch-module",
-    "--upgrade-module-path",
-    "--enable-native-access",
-    "--source",
-}
+_OPTIONS_WITH_A_VALUE = re.compile(
+    "-(cp|classpath|p)|--([a-z-]+-path|add-[a-z]+|patch-module|enable-native-access|source)"
+)
 
 
 class StillStarting(Exception):
@@ -39,7 +33,7 @@ def inspect(process: Process) -> Jvm | None:
     if b"/libjvm.so" not in (maps := _maps(process.pid)):
         return None
     options, main = _command_line(process.pid)
-    name = f"{process.name} {main}".strip()[:100]
+    name = f"java {main}".strip()[:100] if process.name == "java" else process.name
     # The counters file outlives a killed JVM, so only the one that this process has mapped is believed.
     if mapped := re.search(rb" (/.*/hsperfdata_[^/\n]*/[0-9]+)$", maps, re.MULTILINE):
         with suppress(OSError), open(b"/proc/%d/root%b" % (process.pid, mapped[1]), "rb") as file:
@@ -96,7 +90,7 @@ def _command_line(pid: int) -> tuple[list[str], str]:
     words = iter([word for argument in arguments(pid)[1:] for word in _expanded(pid, argument)])
     main = ""
     for word in words:
-        if word in _OPTIONS_WITH_A_VALUE:
+        if _OPTIONS_WITH_A_VALUE.fullmatch(word):
             next(words, None)
         elif word.startswith("-"):
             options.append(word.removeprefix("-J"))

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test test-bare-kernel test-systemd lint chaos bench
+
+demo: $(VENV)/has-guardrun
+	@examples/demo.bash
+
+# More workers than cores, since most tests wait for something.
+test: $(VENV)/has-tools
+	$(VENV)/bin/pytest --numprocesses 4 --dist worksteal $(ARGS)
+
+# The same suite as on gVisor or under an old seccomp profile: no pidfd, and no children file.
+test-bare-kernel: $(VENV)/has-tools
+	$(VENV)/bin/pytest --numprocesses 4 --dist worksteal --bare-kernel $(ARGS)
+
+test-systemd: $(VENV)/has-guardrun
+	$(VENV)/bin/python tests/guest/boot.py $(ARGS)
+
+lint: $(VENV)/has-tools
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy --strict guardrun
+	$(VENV)/bin/lint-imports
+
+chaos: $(VENV)/has-guardrun
+	cd tests && $(abspath $(VENV))/bin/python -m chaos $(ARGS)
+
+bench: $(VENV)/has-guardrun
+	$(VENV)/bin/python -m benchmarks $(ARGS)
+
+$(VENV)/has-guardrun: pyproject.toml
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/has-tools: $(VENV)/has-guardrun
+	$(PIP) --editable '.[dev]'
+	@touch $@
