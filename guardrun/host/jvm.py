@@ -7,12 +7,13 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+from guardrun.config.units import MIB
 from guardrun.guards.jvm import heap_named_by
 from guardrun.host.identity import Process, arguments, environment, read_proc
 from guardrun.model import Jvm
 
 FEWEST_THREADS = 6  # by then a JVM has made its heap and its performance counters
-LARGEST_READ = 1 << 20
+LARGEST_READ = MIB
 _MAGIC = b"\xca\xfe\xc0\xc0"
 _WHOLE_HEAP_PER_GENERATION = ("GarbageFirst", "ZGC", "Shenandoah")
 _OPTIONS_WITH_A_VALUE = re.compile(
@@ -78,7 +79,8 @@ def heap_in(counters: dict[str, int | str]) -> int | None:
     sizes = [capacity for capacity in capacities if isinstance(capacity, int)]
     policy = str(counters.get("sun.gc.policy.name", ""))
     is_split = bool(policy) and not policy.startswith(_WHOLE_HEAP_PER_GENERATION)
-    return (sum(sizes) if is_split else max(sizes)) if sizes else None
+    # G1 adds a few bytes to each figure, which would put -Xmx2g over a ceiling of 2 GiB.
+    return (sum(sizes) if is_split else max(sizes)) // MIB * MIB if sizes else None
 
 
 def _command_line(pid: int) -> tuple[list[str], str]:

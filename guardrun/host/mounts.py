@@ -19,10 +19,13 @@ def parse_mounts(mountinfo: str) -> list[Mount]:
     def unescaped(text: str) -> Path:
         return Path(re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), text))
 
-    rows = re.findall(r"^\S+ \S+ \S+ (\S+) (\S+) .*? - (\S+) \S* (\S+)$", mountinfo, re.MULTILINE | re.ASCII)
-    return [
-        Mount(unescaped(root), unescaped(at), kind, options.split(",")) for root, at, kind, options in rows
-    ]
+    mounts = []
+    # Not split() or splitlines(): the kernel escapes only space, tab, newline and backslash.
+    for line in mountinfo.split("\n"):
+        match [part.split(" ") for part in line.split(" - ")]:
+            case [[_, _, _, root, point, *_], [kind, _, options]]:
+                mounts.append(Mount(unescaped(root), unescaped(point), kind, options.split(",")))
+    return mounts
 
 
 def mounts() -> list[Mount]:

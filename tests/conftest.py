@@ -1,0 +1,53 @@
+import os
+import shutil
+import subprocess
+from functools import cache
+
+import pytest
+from box import NAMESPACES, PROGRAMS, Box
+from programs import faults
+
+
+def pytest_addoption(parser):
+    parser.addoption("--bare-kernel", action="store_true", help="hide pidfd and /proc's children file")
+    parser.addoption("--no-skips", action="store_true", help="fail a test that this machine cannot run")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*things): programs on PATH, files, root, or namespaces")
+    if config.getoption("--bare-kernel"):
+        faults.bare_kernel(True)
+
+
+@cache
+def is_here(thing):
+    if thing == "root":
+        return os.geteuid() == 0
+    if thing == "namespaces":
+        return is_here("nsenter") and subprocess.run([*NAMESPACES, "true"], check=False).returncode == 0
+    return bool(shutil.which(thing)) or os.path.exists(thing)
+
+
+def pytest_runtest_setup(item):
+    for thing in (thing for mark in item.iter_markers("needs") for thing in mark.args):
+        if not is_here(thing):
+            (pytest.fail if item.config.getoption("--no-skips") else pytest.skip)(f"needs {thing}")
+
+
+@pytest.fixture
+def box(tmp_path_factory, pytestconfig):
+    box = Box(tmp_path_factory.mktemp("box"))
+    # One cache of validated settings for all, which spares each test a quarter of a second.
+    box.env["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
+    if pytestconfig.getoption("--bare-kernel"):
+        box.inject(bare_kernel=True)
+    yield box
+    box.close()
+
+
+@pytest.fixture(scope="session")
+def java(tmp_path_factory):
+    """The words that run programs/Probe.java, less `java` and its options."""
+    classes = tmp_path_factory.mktemp("classes")
+    subprocess.run(["javac", "-d", classes, PROGRAMS / "Probe.java"], check=True, timeout=120)
+    return f"-cp {classes} Probe"

@@ -1,0 +1,85 @@
+"""Installed as sitecustomize, this makes a real guardrun process meet the faults in faults.json."""
+
+import errno
+import json
+import os
+import signal
+import sys
+import time
+
+CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.link", "os.symlink", "os.fork", "os.posix_spawn"}
+
+
+def before(name, hook):
+    """Have `hook` see the arguments of each call to a function of os."""
+    real = getattr(os, name)
+
+    def wrapper(*arguments, **options):
+        hook(*arguments)
+        return real(*arguments, **options)
+
+    setattr(os, name, wrapper)
+
+
+def bare_kernel(_):
+    def no_pidfd(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    def no_children_file(path, *_):
+        if isinstance(path, str) and path.startswith("/proc/") and path.endswith("/children"):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+
+    before("pidfd_open", no_pidfd)
+    before("open", no_children_file)
+    before("stat", no_children_file)
+
+
+def log_opens(log):
+    descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+    def note(event, details):
+        if event in ("open", "os.listdir", "os.scandir"):
+            os.write(descriptor, os.fsencode(f"{details[0]}\n"))
+
+    sys.addaudithook(note)
+
+
+def hang_statvfs_once_there_is(trigger):
+    before("statvfs", lambda _: time.sleep(50 * os.path.exists(trigger)))
+
+
+def crash(plan):
+    """Die just before the n-th change that one command, and the supervisor that it forks, make."""
+    if not plan or plan["command"] not in sys.orig_argv:
+        return
+    first, steps = os.getpid(), os.open(plan["steps"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    watchers = [first]
+
+    def step(*_):
+        if first not in (os.getpid(), os.getppid()):
+            return
+        os.write(steps, b".")
+        if os.lseek(steps, 0, os.SEEK_CUR) == plan["step"]:
+            others = [pid for pid in watchers if plan["both"] and pid != os.getpid()]
+            for pid in (*others, os.getpid()):
+                os.kill(pid, signal.SIGKILL)
+
+    def audit(event, details):
+        is_write = event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)
+        if (is_write or event in CHANGES) and "__pycache__" not in str(details[:1]):
+            step()
+
+    def fork(real=os.fork):
+        if (pid := real()) and os.getpid() == first:
+            watchers.append(pid)
+        return pid
+
+    sys.addaudithook(audit)
+    os.fork = fork
+    before("pwrite", step)
+
+
+if __name__ == "sitecustomize":
+    with open(os.path.join(os.path.dirname(__file__), "faults.json")) as file:
+        for fault, detail in json.load(file).items():
+            globals()[fault](detail)

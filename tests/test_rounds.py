@@ -1,0 +1,134 @@
+"""--repeat and --prove."""
+
+import signal
+
+import psutil
+import pytest
+from box import PASSED, ending, kill_together, process_state, reporting, wait_for
+
+REPORT = ("--report", "report.xml")
+UNEVEN = f"""case $GUARDRUN_ROUND in
+    2) {reporting(a="pass", b="fail")} exit 1;;
+    3) hold;;
+    *) {reporting(a="pass", b="pass")} exit 0;;
+esac"""
+
+
+def verdicts(record):
+    return " ".join(one["reason"] or one["verdict"] for one in record["rounds"])
+
+
+def test_rounds_end_at_the_first_failure(box):
+    record = box.run(UNEVEN, "--repeat", "4", *REPORT)
+
+    assert (ending(record), verdicts(record)) == ("completed fail 1", "pass fail")
+
+
+def test_keep_going_passes_failed_and_hung_rounds_also_when_submitted(box):
+    record = box.finished(
+        box.submit(UNEVEN, "--repeat", "4", "--keep-going", "--round-timeout", "2s", *REPORT)
+    )
+
+    assert (ending(record), verdicts(record)) == ("completed fail 1", "pass fail timeout pass")
+    assert record["rounds"][2]["tests"] is None
+    assert "T.b failed in round 2" in box.guardrun("show").out
+    assert sorted(path.name for path in box.folder(record["id"]).glob("files/*")) == [
+        "round-1",
+        "round-2",
+        "round-4",
+    ]
+
+
+def test_all_rounds_share_one_turn_and_none_leaks_into_the_next(box):
+    run = box.start("flock -n leak true && echo round >>order; flock leak sleep 50 & hold", "--repeat", "2")
+    box.holding()
+    waiter = box.start("echo waiter >>order")
+    box.waiting("next in line")
+    box.release(2)
+
+    assert run.finish().code == waiter.finish().code == 0
+    assert box.read("order").split() == ["round", "round", "waiter"]
+
+
+def test_spinners_run_beside_the_job_and_are_reaped(box):
+    run = box.start("hold", "--repeat", "1", "--spinners", "2")
+    pids = box.holding()["pids"]
+    spinners = [
+        child.pid for child in psutil.Process(pids["supervisor"]).children() if child.pid != pids["job"]
+    ]
+    assert len(spinners) == 2
+    wait_for(lambda: all(psutil.Process(pid).cpu_times().user for pid in spinners))
+    box.release()
+
+    assert run.finish().code == 0
+    assert not any(map(process_state, spinners))
+    assert box.records()[0]["processes"]["reaped"] == 2
+
+
+PATCH = "--- a/code\n+++ b/code\n@@ -1,2 +1,2 @@\n-right\n+wrong\n keep\n"
+EDITED = "right\nkeep\n"
+MUTATED = "grep -q wrong code"
+
+
+@pytest.fixture
+def prove(box):
+    box.commit(code="committed\n")
+    box.write("code", EDITED)
+    box.write("mutant.patch", PATCH)
+    return "--prove", "mutant.patch"
+
+
+def suite(with_patch):
+    return f"if {MUTATED}; then {with_patch} else {reporting(a='pass', b='pass')} fi"
+
+
+@pytest.mark.parametrize(
+    ("with_patch", "flags", "expected", "said"),
+    [
+        (reporting(a="fail", b="pass"), (), PASSED, "the patch breaks T.a"),
+        (reporting(a="fail", b="pass"), ("--expect-fail", "a"), PASSED, "Proved"),
+        (reporting(a="fail", b="pass"), ("--expect-fail", "b"), "completed none 1", "b was not among"),
+        (reporting(a="pass", b="pass"), (), "completed fail 1", "still passes"),
+        ("exit 2;", (), "completed none 1", "no test is known to have run"),
+        (reporting(build="fail"), (), "completed none 1", "may only break the build"),
+        ("hold;", ("--round-timeout", "2s"), "interrupted timeout none 124", "Round 2"),
+    ],
+)
+def test_only_a_test_that_the_patch_breaks_is_proof(box, prove, with_patch, flags, expected, said):
+    record = box.run(suite(with_patch), *prove, *REPORT, *flags)
+
+    assert ending(record) == expected
+    assert said in record["message"]
+    assert box.read("code") == EDITED
+    assert record["source"]["changed_during_run"] is False
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "double crash"])
+def test_the_files_are_restored_however_the_run_ends(box, prove, how):
+    run = box.start(suite("hold;"), *prove)
+    record = box.holding()
+    assert box.read("code") != EDITED
+    if how == "ctrl-c":
+        run.send_signal(signal.SIGINT)
+    else:
+        kill_together(record["pids"]["keeper"], record["pids"]["supervisor"])
+        box.guardrun("reap")
+
+    assert box.finished(record["id"])["verdict"] == "none"
+    assert box.read("code") == EDITED
+
+
+def test_a_file_that_somebody_has_edited_since_is_not_overwritten(box, prove):
+    record = box.run(suite("echo theirs >code; exit 1;"), *prove)
+
+    assert box.read("code") == "theirs\n"
+    assert record["verdict"] == "none"
+    assert "code was not restored" in record["message"]
+    assert (box.folder(record["id"]) / "mutation/original/code").read_text() == EDITED
+
+
+def test_a_patch_that_does_not_apply_is_refused_before_any_round(box, prove):
+    box.write("code", "something else\n")
+
+    assert "the patch does not apply" in box.refusal("run", *prove, "true")
+    assert box.records() == []
