@@ -84,9 +84,9 @@ def test_a_preflight_runs_inside_the_turn_and_must_pass(box):
 def test_a_hung_python_is_dumped_with_its_stack(box):
     box.write(
         "hang.py",
-        "import time\ndef wait_for_the_database():\n  print(flush=True); time.sleep(50)\nwait_for_the_database()",
+        "import time\ndef connect():\n  print(flush=True); time.sleep(50)\nconnect()",
     )
     box.start(f"{sys.executable} hang.py").stdout.readline()
 
     with open(box.json("dump")["files"][-1]) as stack:
-        assert "wait_for_the_database (hang.py:3)" in stack.read()
+        assert "connect (hang.py:3)" in stack.read()

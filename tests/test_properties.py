@@ -142,9 +142,9 @@ def test_the_ledger_never_yields_a_pid_that_means_many_processes(pid):
     st.dictionaries(st.text(st.characters(categories=["L", "P", "S"]), max_size=20), st.booleans()), st.text()
 )
 def test_a_report_keeps_every_test_whatever_its_output(tests, output):
-    output = output.replace("]", "")
+    captured = f"<system-out><![CDATA[{output.replace(']', '')}]]></system-out>"
     rows = (
-        f"<testcase name={quoteattr(name)}>{'<failure/>' * fails}<system-out><![CDATA[{output}]]></system-out></testcase>"
+        f"<testcase name={quoteattr(name)}>{'<failure/>' * fails}{captured}</testcase>"
         for name, fails in tests.items()
     )
     results = parse_report(io.StringIO(f"<testsuite>{''.join(rows)}</testsuite>"))

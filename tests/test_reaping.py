@@ -189,7 +189,7 @@ def test_an_ordinary_user_shares_roots_lock_and_reaps(box):
 
 
 def as_user_who_can_reach(uid, folders):
-    """A command prefix. In a private mount namespace, a closed folder on the way is covered by an open one."""
+    """A command prefix. In a mount namespace of its own, an open folder covers each closed one."""
     steps = []
     for closed in {up for folder in folders for up in Path(folder).parents if not up.stat().st_mode & 1}:
         steps += [f"exec 9<{closed}", f"mount -t tmpfs -o mode=755,size=1m open {closed}"]

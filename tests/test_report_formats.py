@@ -58,10 +58,14 @@ def test_kompile_keeps_first_passes_apart_from_all_that_looks_like_one():
       <test file="a" name="first" success="true"/>
       <test file="." name="other" success="true" filtered-out="true"/>
       <test file="b" name="unprepared" success="false"/>
-      <attempt-history file="c" name="retried"><attempt success="false"/><attempt success="true"/></attempt-history>
+      <attempt-history file="c" name="retried">
+        <attempt success="false"/><attempt success="true"/>
+      </attempt-history>
       <test file="c" name="retried" success="true"/>
       <test file="d" name="wrong" success="false"><stacktrace>boom</stacktrace></test>
-      <attempt-history file="d" name="wrong"><attempt success="false"/><attempt success="false"/></attempt-history>
+      <attempt-history file="d" name="wrong">
+        <attempt success="false"/><attempt success="false"/>
+      </attempt-history>
     </tests>"""
     once = ("passed", "filtered", "preparation_failed", "flaky", "failed", "build_failures")
 

@@ -1,0 +1,146 @@
+"""Keeps a dozen runs in flight, strikes at them, and hands each that is over to the checker."""
+
+import random
+import subprocess
+import time
+from pathlib import Path
+
+from box import GUARDRUN, Box
+
+from chaos.bystanders import LAST_PID, Bystanders
+from chaos.checker import ONLY_ITS_OWN, WAITS_END, Checker
+from chaos.faults import Faults, read_first_line
+from chaos.jobs import KINDS, Job
+
+IN_FLIGHT = 12
+MOST_STARTING = 3
+LONGEST_STANDSTILL = 45  # longer than any freeze, and shorter than a hung job lives
+PID_RANGE = 3000
+
+
+def mount_tmpfs(folder, size):
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "storm", folder], check=True)
+
+
+class Storm:
+    def __init__(self, folder, seed):
+        mount_tmpfs(folder, "1g")
+        self.box = box = Box(folder)
+        mount_tmpfs(box.state, "300m")  # smaller than the floor, so no guard watches it
+        mount_tmpfs(box / "disk", "384m")
+        (box / "diaries").mkdir()
+        box.write("guardrun.toml", 'watch = ["disk"]\nlog_limit = "16k"\nqueue_timeout = "10m"')
+        box.env |= {"GUARDRUN_GRACE": "0.5s", "GUARDRUN_DISK_FLOOR": "320m"}
+        self.chance = random.Random(seed)
+        self._plan = random.Random(seed)  # the same jobs for a seed, whatever the timing does to the faults
+        self.checker, self.bystanders, self.faults = Checker(), Bystanders(), Faults(self)
+        self.jobs, self._in_flight, self._helpers = [], [], []
+        self._accepted = 0
+        self.is_state_disk_full = False
+
+    def lane_of(self, job):
+        return f"lane-{job.number % 3}"
+
+    def call(self, *words, stdout=subprocess.DEVNULL):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": subprocess.DEVNULL}
+        self._helpers.append(
+            child := subprocess.Popen([*GUARDRUN, *words], cwd=self.box.work, env=self.box.env, **streams)
+        )
+        return child
+
+    def free_state_disk(self):
+        (self.box.state / "ballast").unlink()
+        self.is_state_disk_full = False
+
+    def blow(self, runs, faults):
+        self.call("daemon", "start").wait(60)
+        moved_at = tended_at = time.monotonic()
+        while (share := self._accepted / runs) < 1 or self._in_flight or not self.faults.are_all_undone:
+            starting = sum(job.run_id is None for job in self._in_flight)
+            if share < 1 and len(self._in_flight) < IN_FLIGHT and starting < MOST_STARTING:
+                self._launch()
+            self._find_run_ids()
+            if self.faults.done.total() < faults * min(1, 1.1 * share):
+                self.faults.strike(self._in_flight)
+            self.faults.undo_what_is_due()
+            # One daemon lives through most of the storm, to show that it does not grow.
+            self.faults.spare_the_daemon = share > 1 / 3
+            if self._collect():
+                moved_at = time.monotonic()
+            if time.monotonic() - tended_at > 1:
+                tended_at = time.monotonic()
+                self._tend()
+            if time.monotonic() - moved_at > LONGEST_STANDSTILL:
+                self.checker.expect(False, WAITS_END, f"stuck: {', '.join(map(str, self._in_flight))}")
+                break
+            time.sleep(self.chance.uniform(0.01, 0.08))
+        self._check_bystanders(older_than=0)
+        self.checker.storm_is_over(self.jobs)
+
+    def _launch(self):
+        [kind] = self._plan.choices(list(KINDS), [kind.weight for kind in KINDS.values()])
+        is_heavy, is_submitted = self._plan.random() < 0.35 or kind == "fill", self._plan.random() < 0.5
+        job = Job(len(self.jobs), kind, is_heavy, is_submitted, self.box / f"diaries/{len(self.jobs)}")
+        flags = [
+            "--name",
+            f"job-{job.number}",
+            "--lane",
+            self.lane_of(job),
+            "--lock" if is_heavy else "--no-lock",
+        ]
+        with open(f"{job.diary}.id", "w") as id_file:
+            words = (
+                "submit" if is_submitted else "run",
+                *flags,
+                *KINDS[kind].flags,
+                "bash",
+                "-c",
+                job.script,
+            )
+            job.client = self.call(*words, stdout=id_file if is_submitted else subprocess.DEVNULL)
+        self.jobs.append(job)
+        self._in_flight.append(job)
+
+    def _find_run_ids(self):
+        unnamed = {f"job-{job.number}": job for job in self._in_flight if job.run_id is None}
+        known = {job.run_id for job in self.jobs[-200:]}
+        for folder in sorted(self.box.state.glob("runs/*/*"))[-50:] if unnamed else ():
+            if folder.name not in known and (
+                job := unnamed.get(read_first_line(folder / "request.json").get("name"))
+            ):
+                job.run_id = folder.name
+        for job in self._in_flight if self.is_state_disk_full else ():
+            job.suffered.add("state disk filled")
+
+    def _collect(self):
+        exited = [job for job in self._in_flight if job.client.poll() is not None]
+        self._find_run_ids()
+        over = [
+            job for job in exited if not (job.run_id and (self.box.state / "active" / job.run_id).exists())
+        ]
+        for job in over:
+            self._in_flight.remove(job)
+            job.is_acknowledged = bool(Path(f"{job.diary}.id").read_text())
+            if job.run_id:
+                job.record = read_first_line(self.box.folder(job.run_id) / "run.json") or None
+            self._accepted += job.record is not None
+            self.checker.job_is_over(job)
+        return over
+
+    def _tend(self):
+        self._helpers = [child for child in self._helpers if child.poll() is None]
+        if not (daemon := self.faults.daemon()):
+            self.call("daemon", "start")
+        elif self.faults.spare_the_daemon:
+            self.checker.measure_daemon(daemon, self._accepted)
+        self.call(self.chance.choice(["status", "list", "audit"]))
+        # PIDs wrap around early, so that each is soon somebody else's.
+        if int(LAST_PID.read_text()) > PID_RANGE:
+            LAST_PID.write_text("1")
+        self.bystanders.add()
+        self._check_bystanders()
+
+    def _check_bystanders(self, **age):
+        for pid in self.bystanders.retire(**age):
+            self.checker.expect(False, ONLY_ITS_OWN, f"bystander {pid} was signalled")
