@@ -86,5 +86,4 @@ def check_until(wall_clock: float, until: float | None) -> Breach | None:
 
 
 def _hung(reason: Reason, cause: str, setting: str) -> Breach:
-    remedy = f"See what it was doing with `guardrun show`, or raise {setting}"
-    return Breach(reason, cause, remedy, Exit.OUT_OF_TIME)
+    return Breach(reason, cause, f"Find the hang, or raise {setting}", Exit.OUT_OF_TIME)

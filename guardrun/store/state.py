@@ -108,4 +108,4 @@ class Store:
             return self.run(reference)
         if newest := next(self.records(lane, lambda _: None), None):
             return self.run(newest.id)
-        raise Missing(f"Lane {lane} has no runs yet. `guardrun list` shows every lane's.")
+        raise Missing(f"Lane {lane} has no runs yet. Add --lane, or give an id from `guardrun list`.")

@@ -147,7 +147,7 @@ class Watch:
 
     def record_usage(self) -> None:
         tenure, log = self._tenure, self._session.output.log
-        self._samples.add(Sample(time.time(), None, *self.disk.tightest()))
+        self._samples.add(Sample(time.time(), self.memory.used or None, *self.disk.tightest()))
         self._samples.flush()
         if kills := self.memory.kills_in_run():
             tenure.note(f"The kernel made {counted(kills, 'OOM kill')} around the job while it ran.")

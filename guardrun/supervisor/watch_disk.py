@@ -73,8 +73,11 @@ class DiskWatch:
             holds.hold_disk(self._session.tenure.store, mount)
 
     def tightest(self) -> tuple[int, int] | tuple[None, None]:
-        """Free space and floor, where the two are closest."""
-        pairs = [(sample.free, watched.floor.space) for watched, sample in list(self._latest.items())]
+        """Free space and floor, where the two are closest. What a stop has freed does not count."""
+        pairs = [
+            (self._lowest[watched] if watched.mount in self._breached else sample.free, watched.floor.space)
+            for watched, sample in list(self._latest.items())
+        ]
         return min(pairs, key=lambda pair: pair[0] - pair[1]) if pairs else (None, None)
 
     def use(self) -> tuple[DiskUse, ...]:

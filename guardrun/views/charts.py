@@ -13,15 +13,9 @@ from guardrun.views.digest import Digest, Item
 ROWS_PER_LANE = 8
 POINTS_ACROSS = 600
 MOST_TICKS = 5
-_TICK_STEPS = (
-    1,
-    2,
-    5,
-    10,
-    30,
-    *(n * MINUTE for n in (1, 2, 5, 10, 30)),
-    *(n * HOUR for n in (1, 2, 3, 6, 12)),
-)
+_MEMORY_REASONS = Reason.MEMORY_LIMIT, Reason.MEMORY_FLOOR, Reason.OOM_KILL
+_TICK_STEPS = [count * unit for unit in (1, MINUTE) for count in (1, 2, 5, 10, 30)]
+_TICK_STEPS += [count * HOUR for count in (1, 2, 3, 6, 12)]
 
 
 class Tick(NamedTuple):
@@ -98,11 +92,13 @@ def charts(digest: Digest, axis: TimeAxis) -> list[Chart]:
         samples, limit = _samples(item, axis), item.record.memory_limit or 0
         frees = [(s.at, s.disk_free, s.disk_floor or 0) for s in samples if s.disk_free is not None]
         disk.append((item.record, frees))
-        memory.append((item.record, [(s.at, s.memory, limit) for s in samples if s.memory]))
-    memory_reasons = Reason.MEMORY_LIMIT, Reason.MEMORY_FLOOR, Reason.OOM_KILL
+        uses = [(s.at, s.memory, limit) for s in samples if s.memory]
+        if uses and item.record.reason in _MEMORY_REASONS:  # the reading that mattered, whatever was thinned
+            uses.append((samples[-1].at, item.record.usage.peak_memory or uses[-1][1], limit))
+        memory.append((item.record, uses))
     drawn = (
         _chart("Free disk", "floor", disk, (Reason.DISK_FLOOR,), axis),
-        _chart("Memory of each job", "limit", memory, memory_reasons, axis),
+        _chart("Memory of each job", "limit", memory, _MEMORY_REASONS, axis),
     )
     return [chart for chart in drawn if chart]
 

@@ -15,9 +15,9 @@ def _line(text: str, style: str = "") -> Text:
     return Text(plain(text), style, no_wrap=True, overflow="ellipsis")
 
 
-def _run_lines(entry: Entry, style: str) -> list[Text]:
+def _run_lines(entry: Entry, lane_width: int, style: str) -> list[Text]:
     record, live = entry
-    heading = _line(f"  {record.id}  {record.lane}  {age(record)}  {title(record, 200)}")
+    heading = _line(f"  {record.id}  {record.lane:<{lane_width}}  {age(record):>6}  {title(record, 200)}")
     heading.stylize(style, 2, 2 + len(record.id))
     return [heading, _line(f"      {activity(record, live)}")]
 
@@ -29,15 +29,16 @@ def screen(store: Store, overview: Overview, height: int) -> RenderableType:
     machine.expand = True
     for label, text in machine_lines(overview):
         machine.add_row(_line(label, "bold"), _line(text))
+    lane_width = max((len(record.lane) for record, _ in (*overview.running, *overview.queued)), default=0)
     lines = [Text(), _line(f"Running ({len(overview.running):,})", "bold")]
     for entry in overview.running:
-        lines += _run_lines(entry, "green")
+        lines += _run_lines(entry, lane_width, "green")
         said = [without_colours(line) for line in log.last_lines(store.run(entry[0].id), 5) if line.strip()]
         lines += [_line(f"      | {line}", "dim") for line in said[-1:]]
     lines += [Text(), _line(f"Queued ({len(overview.queued):,})", "bold")]
     fitting = max(0, (height - 3 - machine.row_count - len(lines)) // 2)
     for entry in overview.queued[:fitting]:
-        lines += _run_lines(entry, "yellow")
+        lines += _run_lines(entry, lane_width, "yellow")
     if len(overview.queued) > fitting:
         lines.append(_line(f"  … and {len(overview.queued) - fitting:,} more", "dim"))
     return Group(

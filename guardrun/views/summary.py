@@ -62,12 +62,12 @@ def process_lines(record: Record) -> list[str]:
     return lines
 
 
+def hang_lines(record: Record) -> list[str]:
+    is_hang = record.reason is not None and record.reason.is_hang
+    return [f"`guardrun show {record.id}` says what it was doing."] * is_hang
+
+
 def closing_lines(record: Record) -> list[str]:
     message = [record.message] if record.message and has_more_to_say(record) else []
-    return [
-        *record.notes,
-        *process_lines(record),
-        *failure_lines(record, SHOWN_FAILURES),
-        *message,
-        last_line(record),
-    ]
+    details = [*record.notes, *process_lines(record), *failure_lines(record, SHOWN_FAILURES)]
+    return [*details, *message, *hang_lines(record), last_line(record)]

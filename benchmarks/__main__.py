@@ -1,0 +1,45 @@
+"""Prints the table of docs/performance.md. Arguments choose measures by a part of their name."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import compared, guards, scaling
+from benchmarks.tools import PEERS, Guardrun, Missing
+
+MEASURES = (
+    compared.start_up,
+    compared.status,
+    compared.foreground_hand_off,
+    compared.queued_hand_off,
+    compared.output,
+    compared.idle_daemon,
+    guards.watching,
+    guards.floor_reaction,
+    guards.stopping,
+    scaling.history,
+    scaling.queue,
+    scaling.report,
+    scaling.parsing,
+)
+
+
+def main() -> None:
+    with TemporaryDirectory(prefix="guardrun-bench-") as folder, ExitStack() as stack:
+        tools = []
+        for kind in (Guardrun, *PEERS):
+            try:
+                tools.append(stack.enter_context(kind(Path(folder))))
+            except Missing as why:
+                print(f"Skipped {kind.name}: {why}.", file=sys.stderr)
+        print("| Measure | Target |", " | ".join(tool.name for tool in tools), "|")
+        print("|---" * (2 + len(tools)) + "|")
+        for measure in MEASURES:
+            if not sys.argv[1:] or any(word in measure.__name__ for word in sys.argv[1:]):
+                for title, target, cells in measure(tools):
+                    padded = [*cells, *[""] * (len(tools) - len(cells))]
+                    print(f"| {title} | {target} |", " | ".join(padded), "|", flush=True)
+
+
+main()

@@ -1,0 +1,79 @@
+"""What the peers can do too. The first tool is always guardrun."""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from statistics import median
+from typing import Any
+
+from benchmarks.measuring import Rows, core_shares, interleaved, ms, pss, wait_for
+from benchmarks.tools import Guardrun, Tool
+
+JOBS_IN_LINE = 9
+
+
+def start_up(tools: list[Tool]) -> Rows:
+    guardrun, changes = tools[0], count(1000)
+
+    def after_a_change() -> None:
+        guardrun.call(*guardrun.running("--stall", f"{next(changes)}s", "true"))
+
+    actions = [partial(tool.call, *tool.running("true")) for tool in tools]
+    *usual, changed = interleaved([*actions, after_a_change], 15)
+    yield "`run -- true`", "2 × `tq`", [*map(ms, usual)]
+    yield "The same, just after a settings change", "", [ms(changed)]
+
+
+def status(tools: list[Tool]) -> Rows:
+    commands = (Guardrun.program, "status", "--json"), (sys.executable, "-c", "pass")
+    ours, bare = interleaved([partial(tools[0].call, *command) for command in commands], 30)
+    yield "`status --json`", f"5 × bare Python ({ms(bare)})", [ms(ours)]
+
+
+def hand_off(
+    tool: Tool, command_for: Callable[..., list[Any]], job_seconds: float, jobs: int = JOBS_IN_LINE
+) -> float:
+    """The median time from one job's last act to the next job's first."""
+    (stamps := tool.folder / "stamps").write_text("")
+    clients = []
+    for seconds in (0.4 * jobs, *[job_seconds] * (jobs - 1)):  # the first lasts until the rest are in line
+        job = f"date +%s%N >>{stamps}; sleep {seconds}; date +%s%N >>{stamps}"
+        clients.append(tool.start(*command_for("sh", "-c", job)))
+        wait_for(stamps.read_text)
+    while len(times := stamps.read_text().split()) < 2 * jobs:
+        time.sleep(0.5)
+    for client in clients:
+        client.wait(60)
+    return median(int(start) - int(end) for end, start in zip(times[1::2], times[2::2], strict=False)) / 1e9
+
+
+def foreground_hand_off(tools: list[Tool]) -> Rows:
+    cells = [ms(hand_off(tool, tool.running, 0.23)) for tool in tools]
+    yield "Hand-off between foreground waiters", "25 ms, and pueue ÷ 10", cells
+
+
+def queued_hand_off(tools: list[Tool]) -> Rows:
+    cells = [ms(hand_off(tool, tool.queueing, 1)) if tool.can_queue else "" for tool in tools]
+    yield "Hand-off between submitted runs of 1 s", "pueue", cells
+
+
+def output(tools: list[Tool]) -> Rows:
+    job = ("head", "-c", "1G", "/dev/zero")
+
+    def into_a_pipe(tool: Tool, *command: Any) -> None:
+        tool.call("bash", "-c", '"$@" | cat >/dev/null', "-", *command)
+        tool.forget()
+
+    actions = [partial(into_a_pipe, tool, *tool.running(*job)) for tool in tools]
+    *times, bare = interleaved([*actions, partial(into_a_pipe, tools[0], *job)], 5)
+    yield "1 GiB of output", f"2 × a bare pipe ({ms(bare)})", [*map(ms, times)]
+
+
+def idle_daemon(tools: list[Tool]) -> Rows:
+    daemons = [[tool.daemon()] if tool.can_queue else [] for tool in tools]
+    time.sleep(3)
+    shares = zip(daemons, core_shares(daemons, 30), strict=True)
+    yield "Idle daemon, share of a core", "0.05%", [f"{share:.3%}" if pids else "" for pids, share in shares]
+    yield "Idle daemon, PSS", "pueue", [pss(pids) if pids else "" for pids in daemons]

@@ -1,0 +1,50 @@
+"""Clocks and counters."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from guardrun.host.deadline import Deadline
+
+MIB = 1 << 20
+Row = tuple[str, str, list[str]]  # the measure, its target, and a cell for each tool
+Rows = Iterator[Row]
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def interleaved(actions: Sequence[Callable[[], object]], times: int) -> list[float]:
+    """The median time of each, after a warm-up. They take turns, so that a busy moment hits all alike."""
+    rounds = [[seconds_of(action) for action in actions] for _ in range(times + 1)]
+    return [median(column) for column in zip(*rounds[1:], strict=True)]
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1000:,.{int(seconds < 0.01)}f} ms"
+
+
+def wait_for(condition: Callable[[], object]) -> None:
+    Deadline(120, waiting_for="the benchmark").wait(condition, longest_pause=0.005)
+
+
+def core_shares(groups: Sequence[Sequence[int]], seconds: float) -> list[float]:
+    """How much of a core each group of processes uses, from the scheduler's nanoseconds."""
+
+    def used(pids: Iterable[int]) -> float:
+        files = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+        return sum(int(path.read_text().split()[0]) for path in files) / 1e9
+
+    before = [used(group) for group in groups]
+    time.sleep(seconds)
+    return [(used(group) - then) / seconds for group, then in zip(groups, before, strict=True)]
+
+
+def pss(pids: Iterable[int]) -> str:
+    return f"{sum(psutil.Process(pid).memory_full_info().pss for pid in pids) / MIB:.1f} MiB"

@@ -1,0 +1,110 @@
+"""Costs against the size of the history, the queue and a report."""
+
+import json
+import os
+import shutil
+import sys
+from contextlib import ExitStack
+from functools import partial
+from statistics import median
+
+from benchmarks.measuring import Rows, interleaved, ms, seconds_of, wait_for
+from benchmarks.tools import Guardrun, Tool
+from guardrun.model import epoch, timestamp
+from guardrun.store.state import Store, id_at, milliseconds_of
+
+
+def multiply(guardrun: Guardrun, copies: int, *, whole: bool) -> None:
+    """Copy the last run, as if one had ended every 20 seconds."""
+    store, record = Store(guardrun.state), guardrun.json("show")
+    for number in range(1, copies + 1):
+        run = store.run(id_at(milliseconds_of(record["id"]) - 20_000 * number))
+        shutil.copytree(store.run(record["id"]).path, run.path) if whole else run.path.mkdir(parents=True)
+        moments = ("queued_at", "started_at", "finished_at")
+        earlier = {name: timestamp(epoch(record[name]) - 20 * number) for name in moments}
+        (run / "run.json").write_text(json.dumps(record | earlier | {"id": run.id}))
+
+
+def cell(times: list[float]) -> list[str]:
+    return [", ".join(map(ms, times))]
+
+
+def history(tools: list[Tool]) -> Rows:
+    stores = [Guardrun(tools[0].folder.parent, f"history-{size}") for size in range(3)]
+    for guardrun, size in zip(stores, (0, 10_000, 100_000), strict=True):
+        guardrun.call(*guardrun.running("true"))
+        multiply(guardrun, size, whole=False)
+    os.sync()
+    commands = {
+        "status": "$0 status",
+        "run -- true": "$0 run true",
+        "daemon start": "$0 daemon start && $0 daemon stop",
+    }
+    for name, script in commands.items():
+        times = interleaved([partial(each.call, "sh", "-c", script, each.program) for each in stores], 15)
+        title = f"`{name}`{' and `stop`' * ('stop' in script)} with 1, 10,000 and 100,000 finished runs"
+        yield title, "1.2 × the first", cell(times)
+
+
+def queue(tools: list[Tool]) -> Rows:
+    def dispatch(guardrun: Guardrun) -> float:
+        """From `resume` to the start of the first job, which pauses the lane again."""
+        (started := guardrun.folder / "started").unlink(missing_ok=True)
+        seconds = seconds_of(partial(guardrun.call, guardrun.program, "resume"))
+        seconds += seconds_of(partial(wait_for, started.exists))
+        wait_for(lambda: not os.listdir(guardrun.state / "bells")[1:])
+        return seconds
+
+    with ExitStack() as stack:
+        queues = [stack.enter_context(Guardrun(tools[0].folder.parent, f"queue-{size}")) for size in range(3)]
+        for guardrun, size in zip(queues, (10, 200, 2000), strict=True):
+            job = f'[[job]]\ncommand = "touch started; {guardrun.program} pause"\n'
+            (guardrun.folder / "batch.toml").write_text(job * size)
+            guardrun.call(guardrun.program, "pause")
+            guardrun.call(guardrun.program, "batch", "batch.toml")
+        rounds = [[dispatch(guardrun) for guardrun in queues] for _ in range(7)]
+        dispatches = [median(column) for column in zip(*rounds, strict=True)]
+        submits = interleaved([partial(each.call, *each.queueing("true")) for each in queues], 9)
+        statuses = interleaved([partial(each.call, each.program, "status") for each in queues], 9)
+    yield "`submit` with 10, 200 and 2,000 queued", "2 × the first", cell(submits)
+    yield "`resume` to the first job's start, the same", "2 × the first", cell(dispatches)
+    yield "`status`, the same", "linear", cell(statuses)
+
+
+def write_report(guardrun: Guardrun, tests: int, output_bytes: int) -> list[str]:
+    """Returns the words of a run that produces it."""
+    captured = f"<system-out>{('x' * 63 + chr(10)) * (output_bytes // 64)}</system-out>"
+    with open(guardrun.folder / "made", "w") as file:
+        file.write("<testsuite>")
+        for number in range(tests):
+            failure = '<failure message="wrong"/>' * (number % 100 == 0)
+            file.write(
+                f'<testcase classname="T{number // 20}" name="t{number}">{failure}{captured}</testcase>'
+            )
+        file.write("</testsuite>")
+    return ["--report", "report.xml", "sh", "-c", "seq 1000; sleep 2; cp made report.xml"]
+
+
+def report(tools: list[Tool]) -> Rows:
+    guardrun = Guardrun(tools[0].folder.parent, "report")
+    guardrun.start(*guardrun.running(*write_report(guardrun, 300, 0))).wait(60)
+    multiply(guardrun, 999, whole=True)
+    forms = ("text", "markdown", "html")
+    times = interleaved(
+        [partial(guardrun.call, guardrun.program, "report", "--format", form) for form in forms], 5
+    )
+    yield "`report` of 1,000 failed runs as text, Markdown and HTML", "2,000 ms", cell(times)
+
+
+def parsing(tools: list[Tool]) -> Rows:
+    guardrun = Guardrun(tools[0].folder.parent, "parsing")
+    write_report(guardrun, 100_000, 1024)
+    parse = "from guardrun.results.parsing import *; assert len(parse_report(open('made'))) == 100_000"
+    peak = "print(next(line for line in open('/proc/self/status') if 'VmHWM' in line).split()[1])"
+    [seconds] = interleaved([partial(guardrun.call, sys.executable, "-c", parse)], 3)
+    kib = int(guardrun.output_of(sys.executable, "-c", f"{parse}; {peak}"))
+    yield (
+        "Parsing 100,000 tests with 1 KB of output each",
+        "3,000 ms, 100 MiB",
+        [f"{ms(seconds)}, {kib >> 10} MiB"],
+    )

@@ -1,0 +1,81 @@
+"""The manual's commands work, and its tables are true."""
+
+import re
+import shutil
+import time
+
+import pytest
+from box import PASSED, PROJECT, ending
+
+from guardrun.config.settings import DECLARED
+from guardrun.model import Reason, Record
+
+
+def page(name):
+    return (PROJECT / name).read_text()
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def in_the_evening():
+    """A time zone in which 07:00 is far away."""
+    return f"EVE{(time.gmtime().tm_hour - 19 + 12) % 24 - 12}"
+
+
+@pytest.mark.needs("javac")
+def test_the_readmes_commands(box):
+    readme = page("README.md")
+    shutil.copytree(PROJECT / "examples/shop", box.work, dirs_exist_ok=True)
+    box.write("night.toml", blocks(readme, "toml")[0])
+    box.env["TZ"] = in_the_evening()
+    steps = re.findall(r"^\$ (guardrun .*)\n((?:[^$`].*\n)*)", readme, re.MULTILINE)
+
+    assert len(steps) > 5
+    for command, shown in steps:
+        done = box.shell(command)
+        assert done.code == int((re.findall(r"exit=(\d+)", shown) or [0])[0]), done
+        for claim in re.findall(r'verdict=.*exit=\d+|\d+ passed|a deadlock between ".*"', shown):
+            assert claim in done.out + done.err
+    assert "suite under load" in box.read("night.html")
+
+
+@pytest.mark.needs("javac")
+def test_the_example_batch(box):
+    shutil.copytree(PROJECT / "examples", box / "examples")
+    records = box.json("batch", "examples/night.toml")
+
+    assert [ending(box.finished(record["id"])) for record in records] == [PASSED] * 2
+
+
+def test_a_script_that_wraps_itself_runs_once(box):
+    [lines] = blocks(page("docs/recipes.md"), "bash")
+    box.write("test.bash", f'#!/bin/bash\n{lines}echo "$1 $GUARDRUN_RUN_ID"').chmod(0o755)
+    said = [
+        box.shell(f"{outer} ./test.bash hello").out for outer in ("", "guardrun run", "flock ../heavy.lock")
+    ]
+
+    assert said == [f"hello {record['id']}\n" for record in box.records()]
+
+
+def test_the_settings_page_follows_the_declarations():
+    rows = [
+        f"| `{name}` | {declared.shown_default} | {declared.meaning} |" for name, declared in DECLARED.items()
+    ]
+
+    assert "\n".join(rows) in page("docs/settings.md")
+
+
+def test_each_field_and_reason_is_documented():
+    text = page("docs/record.md")
+
+    assert [name for name in (*Record.__dataclass_fields__, *Reason) if f"`{name}`" not in text] == []
+
+
+def test_links_lead_somewhere():
+    pages = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
+    targets = [path.parent / link for path in pages for link in re.findall(r"\]\(([^)#]+)", path.read_text())]
+
+    assert targets
+    assert [target for target in targets if not target.exists()] == []
