@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.measuring import Rows, core_shares, interleaved, ms, pss, wait_for
 from benchmarks.tools import Guardrun, Tool
 
-JOBS_IN_LINE = 9
+JOBS_IN_LINE = 12
 
 
 def start_up(tools: list[Tool]) -> Rows:
@@ -38,7 +38,8 @@ def hand_off(
     """The median time from one job's last act to the next job's first."""
     (stamps := tool.folder / "stamps").write_text("")
     clients = []
-    for seconds in (0.4 * jobs, *[job_seconds] * (jobs - 1)):  # the first lasts until the rest are in line
+    # The first lasts until the rest are in line. Theirs vary, or they could keep step with a tool that polls.
+    for seconds in (0.4 * jobs, *(job_seconds + 0.137 * number % 0.3 for number in range(1, jobs))):
         job = f"date +%s%N >>{stamps}; sleep {seconds}; date +%s%N >>{stamps}"
         clients.append(tool.start(*command_for("sh", "-c", job)))
         wait_for(stamps.read_text)

@@ -1,4 +1,4 @@
-"""Frozen dataclasses to JSON and back, guided by their annotations.
+"""Named tuples to JSON objects and back, guided by their annotations.
 
 Unknown fields are ignored and missing ones take their defaults, so a field can be added without a new
 state format. A value of the wrong type is a ValueError: that is how a damaged file is noticed.
@@ -6,7 +6,6 @@ state format. A value of the wrong type is a ValueError: that is how a damaged f
 
 import json
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -17,8 +16,8 @@ T = TypeVar("T")
 Decoder = Callable[[Any], Any]
 
 
-def dumps(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, default=_plain, indent=indent)
+def dumps(value: object) -> str:
+    return json.dumps(_plain(value))
 
 
 def loads(kind: type[T], text: str | bytes) -> T:
@@ -36,7 +35,12 @@ def decode(kind: type[T], data: object) -> T:
 
 
 def _plain(value: object) -> object:
-    return str(value) if isinstance(value, Path) else vars(value)
+    if isinstance(value, tuple | list):
+        items = [*map(_plain, value)]
+        return dict(zip(value._fields, items, strict=True)) if hasattr(value, "_fields") else items
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return str(value) if isinstance(value, Path) else value
 
 
 @cache
@@ -51,8 +55,8 @@ def _decoder(kind: Any) -> Decoder:
     if origin is dict:
         entry = _decoder(arguments[1])
         return lambda data: {key: entry(value) for key, value in _checked(data, dict).items()}
-    if isinstance(kind, type) and is_dataclass(kind):
-        members = {field.name: _decoder(cast(Any, field.type)) for field in fields(kind)}
+    if hasattr(kind, "_fields"):
+        members = {name: _decoder(annotation) for name, annotation in kind.__annotations__.items()}
         return lambda data: kind(
             **{name: members[name](value) for name, value in _checked(data, dict).items() if name in members}
         )

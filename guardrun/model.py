@@ -1,9 +1,9 @@
 """The record of a run and its vocabulary. Field names here are the JSON that users' scripts read."""
 
 import time
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
+from typing import NamedTuple
 
 SCHEMA = 1
 
@@ -60,8 +60,7 @@ class Exit(IntEnum):
     CANCELLED = 143
 
 
-@dataclass(frozen=True)
-class Breach:
+class Breach(NamedTuple):
     """Why a run must stop, or may not start."""
 
     reason: Reason | None
@@ -71,8 +70,9 @@ class Breach:
     urgent: bool = False  # so far past the limit that there is no time for the grace
 
 
-@dataclass(frozen=True)
-class JobExit:
+class JobExit(NamedTuple):
+    """Both are None until the job has ended."""
+
     exit_code: int | None = None
     signal: int | None = None
 
@@ -82,21 +82,24 @@ class JobExit:
         return self.exit_code if self.signal is None else Exit.SIGNALLED + self.signal
 
 
-@dataclass(frozen=True)
-class Pids:
+class Pids(NamedTuple):
+    """For people to look at. A signal needs an identity, which only the ledger has."""
+
     keeper: int | None = None
     supervisor: int | None = None
     job: int | None = None
 
 
-@dataclass(frozen=True)
-class ProcessName:
+class ProcessName(NamedTuple):
+    """A process, as a message names it."""
+
     pid: int
     name: str
 
 
-@dataclass(frozen=True)
-class Processes:
+class Processes(NamedTuple):
+    """What became of the job's tree."""
+
     recorded: int = 0
     reaped: int = 0  # alive when a stop began, and ended by it
     remaining: tuple[ProcessName, ...] = ()
@@ -104,8 +107,9 @@ class Processes:
     left_behind: tuple[ProcessName, ...] = ()  # outlived a job that ended by itself; the first few
 
 
-@dataclass(frozen=True)
-class Tests:
+class Tests(NamedTuple):
+    """Counts of distinct tests. `passed` means on the first attempt."""
+
     passed: int = 0
     flaky: int = 0
     failed: int = 0
@@ -122,15 +126,15 @@ class Tests:
         return self.passed + self.flaky + self.failed + self.errored
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
+    """A test that failed or was flaky, and the first line of why."""
+
     test: str
     status: str  # the count in `Tests` that it belongs to
     message: str
 
 
-@dataclass(frozen=True)
-class Round:
+class Round(NamedTuple):
     """One execution of the job, and how it ended."""
 
     outcome: Outcome
@@ -139,21 +143,23 @@ class Round:
     message: str
     reason: Reason | None = None
     number: int = 0
-    job: JobExit = field(default_factory=JobExit)
+    job: JobExit = JobExit()
     tests: Tests | None = None
     failures: tuple[Failure, ...] = ()  # the first few
 
 
-@dataclass(frozen=True)
-class DiskUse:
+class DiskUse(NamedTuple):
+    """One watched filesystem, over the whole run."""
+
     mount: str
     floor: int
     free_at_start: int
     lowest_free: int
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
+    """None is what was not measured."""
+
     peak_memory: int | None = None
     cpu_seconds: float | None = None
     disks: tuple[DiskUse, ...] = ()
@@ -162,16 +168,18 @@ class Usage:
     log_dropped: int | None = None
 
 
-@dataclass(frozen=True)
-class Jvm:
+class Jvm(NamedTuple):
+    """A JVM of the job, and its real heap."""
+
     pid: int
     name: str
     heap: int | None
     source: str  # "hsperfdata" or "arguments"
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
+    """What was checked out when the job started."""
+
     head: str | None
     dirty: bool
     fingerprint: str  # of the head and of every tracked file that differs from it
@@ -179,26 +187,27 @@ class Source:
     changed_during_run: bool | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    schema: int = SCHEMA
+class Record(NamedTuple):
+    """The truth about one run: run.json."""
+
+    schema: int
     id: str
     lane: str
-    name: str | None = None
+    name: str | None
     command: tuple[str, ...]
     cwd: str
     state: State
+    queued_at: str
+    started_at: str | None = None
+    finished_at: str | None = None
     outcome: Outcome | None = None
     reason: Reason | None = None
     verdict: Verdict = Verdict.NONE
     exit_code: int | None = None
     message: str | None = None
-    job: JobExit = field(default_factory=JobExit)
-    queued_at: str
-    started_at: str | None = None
-    finished_at: str | None = None
-    pids: Pids = field(default_factory=Pids)
-    processes: Processes = field(default_factory=Processes)
+    job: JobExit = JobExit()
+    pids: Pids = Pids()
+    processes: Processes = Processes()
     tests: Tests | None = None
     failures: tuple[Failure, ...] = ()
     rounds: tuple[Round, ...] | None = None
@@ -209,14 +218,15 @@ class Record:
     key: str | None = None
     enforcement: str | None = None  # of the memory limits: "kernel" or "sampled"
     memory_limit: int | None = None
-    usage: Usage = field(default_factory=Usage)
-    injected: dict[str, str] = field(default_factory=dict)
+    usage: Usage = Usage()
+    injected: dict[str, str] = {}  # noqa: RUF012 (never changed in place)
     jvms: tuple[Jvm, ...] = ()
     source: Source | None = None
     removed_caches: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Raises a ValueError for a record that guardrun cannot have written."""
         for moment in (self.queued_at, self.started_at, self.finished_at):
             if moment is not None:
                 epoch(moment)

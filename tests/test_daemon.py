@@ -77,8 +77,10 @@ def test_a_shutdown_does_not_cancel_the_run_that_is_next_in_line(box):
     queued = box.submit("true")
     box.waiting("heavy lock")
     [*watchers] = (pid for pid, command in box.processes().items() if " keep " in command)
-    for pid in watchers:
-        os.kill(pid, signal.SIGTERM)
+    for signum in (signal.SIGSTOP, signal.SIGTERM):
+        for pid in watchers:
+            os.kill(pid, signum)
+    box.shell(f"kill -CONT {' '.join(map(str, watchers))}")
     wait_for(lambda: not any(map(process_state, watchers)))
     box.release()
 

@@ -16,9 +16,11 @@ def disk(box):
     folder = box.mount_small_disk(box / "small")
 
     def leave_free(count):
-        (folder / "ballast").write_bytes(b"")
-        status = os.statvfs(folder)
-        (folder / "ballast").write_bytes(bytes(status.f_bavail * status.f_frsize - count))
+        # In one step, or guardrun could see more room in between than the test means to give.
+        with open(folder / "ballast", "ab") as ballast:
+            status = os.statvfs(folder)
+            excess = status.f_bavail * status.f_frsize - count
+            ballast.write(bytes(excess)) if excess > 0 else ballast.truncate(ballast.tell() + excess)
 
     return SimpleNamespace(folder=folder, leave_free=leave_free)
 

@@ -30,7 +30,7 @@ def test_the_readmes_commands(box):
     shutil.copytree(PROJECT / "examples/shop", box.work, dirs_exist_ok=True)
     box.write("night.toml", blocks(readme, "toml")[0])
     box.env["TZ"] = in_the_evening()
-    steps = re.findall(r"^\$ (guardrun .*)\n((?:[^$`].*\n)*)", readme, re.MULTILINE)
+    steps = re.findall(r"^\$ (guardrun .*)\n((?:[^$`\n].*\n)*)", readme, re.MULTILINE)
 
     assert len(steps) > 5
     for command, shown in steps:
@@ -70,7 +70,7 @@ def test_the_settings_page_follows_the_declarations():
 def test_each_field_and_reason_is_documented():
     text = page("docs/record.md")
 
-    assert [name for name in (*Record.__dataclass_fields__, *Reason) if f"`{name}`" not in text] == []
+    assert [name for name in (*Record._fields, *Reason) if f"`{name}`" not in text] == []
 
 
 def test_links_lead_somewhere():

@@ -166,7 +166,7 @@ def test_a_damaged_report_is_a_bad_report(data):
         assert len(parse_report(io.StringIO(data.decode(errors="backslashreplace")))) <= 2
 
 
-RECORD = Record(id="0", lane="a", command=("x",), cwd="/", state="queued", queued_at="2026-01-05T04:39:12Z")
+RECORD = Record(1, "id", "lane", None, ("job",), "/", "queued", "2026-01-05T04:39:12Z")
 
 
 @given(damaged(codec.dumps(RECORD).encode()))

@@ -6,7 +6,6 @@ import shutil
 import signal
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE, Popen
 
@@ -48,7 +47,7 @@ def test_a_reused_pid_is_not_the_recorded_process():
     with Popen(["cat"], stdin=PIPE) as child:
         identity = read_process(child.pid).identity
         for other in ({"start_ticks": identity.start_ticks - 1}, {"boot_id": "x"}, {"pid_namespace": "x"}):
-            assert not send(replace(identity, **other), signal.SIGKILL)
+            assert not send(identity._replace(**other), signal.SIGKILL)
 
         assert send(identity, signal.SIGTERM)
         assert child.wait(10) == -signal.SIGTERM

@@ -1,5 +1,6 @@
 """The command line: one module for each command, imported only when that command is used."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -12,6 +13,7 @@ def main() -> NoReturn:
         )
         sys.exit(125)
     _fill_standard_descriptors()
+    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
     from guardrun.cli.commands import dispatch
 
     # Not sys.exit: a thread that was abandoned at its deadline must not keep the process.

@@ -28,7 +28,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from dataclasses import replace
 
     from guardrun.cli import requests, submission
     from guardrun.daemon.batch import read_batch
@@ -72,7 +71,7 @@ def main(arguments: argparse.Namespace) -> int:
     records = []
     with intake.storing(store), intake.staged_batch(store) as batch:
         for job, request in zip(jobs, planned, strict=True):
-            request = replace(request, batch=batch, after=tuple(ids[name] for name in job.after))
+            request = request._replace(batch=batch, after=tuple(ids[name] for name in job.after))
             records.append(
                 submission.store_run(context.queue, request, source_of(request.checkout), caller, {})
             )

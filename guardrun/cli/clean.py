@@ -40,7 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
             {
                 "lane": settings.lane,
                 "applied": arguments.apply,
-                "caches": [c._asdict() for c in caches],
+                "caches": caches,
                 "disks": described,
             }
         )

@@ -2,6 +2,7 @@
 
 import argparse
 import signal
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
@@ -10,6 +11,7 @@ from guardrun import __version__
 from guardrun.cli.console import emit, say
 from guardrun.errors import REFUSED, Refusal, explain, suggestion
 
+HELP_WIDTH = 100  # argparse would ask the terminal once for each flag, on every start
 COMMANDS = {
     "Run": {
         "run": "guard a command in the foreground",
@@ -89,7 +91,7 @@ def _run(words: list[str]) -> int:
         f"guardrun {name}",
         allow_abbrev=False,
         add_help=False,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=HELP_WIDTH),
     )
     parser.add_argument("-h", "--help", action=_Help, nargs=0, help="show this help")
     module = configure(parser, name)

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     context = Context(arguments)
-    values, origins = vars(context.settings), context.origins
+    values, origins = context.settings._asdict(), context.origins
     if arguments.json:
         emit_json({name: {"value": value, "origin": origins[name]} for name, value in values.items()})
     else:

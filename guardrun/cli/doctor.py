@@ -22,7 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
     findings = examine(arguments)
     broken = [finding.subject for finding in findings if finding.health is Health.BROKEN]
     if arguments.json:
-        emit_json({"ok": not broken, "checks": [finding._asdict() for finding in findings]})
+        emit_json({"ok": not broken, "checks": findings})
     else:
         for subject, health, why, fix in findings:
             emit(plain(f"{subject:<13} {health:<12} {why}"), *[plain(f"{'':<26} Fix: {fix}")] * bool(fix))

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 
 from guardrun.cli.console import say
 from guardrun.cli.context import Context
@@ -40,7 +39,7 @@ def store_run(
     queue: Queue, request: Request, source: Source | None, caller: Caller, files: Mapping[str, bytes]
 ) -> Record:
     files = {**files, "environment.json": json.dumps(caller.environment).encode()}
-    accepted = intake.accept(queue.store, request, replace(request.first_record(""), source=source), files)
+    accepted = intake.accept(queue.store, request, request.first_record("")._replace(source=source), files)
     with accepted.claim:
         return accepted.record
 

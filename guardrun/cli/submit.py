@@ -42,7 +42,7 @@ def main(arguments: argparse.Namespace) -> int:
                 record = existing or submission.store_run(context.queue, request, source, caller, files)
     record = existing or record
     if arguments.json:
-        emit_json({**vars(record), "existing": existing is not None})
+        emit_json({**record._asdict(), "existing": existing is not None})
     else:
         emit(record.id)
     if existing:

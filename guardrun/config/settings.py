@@ -1,6 +1,5 @@
 """Every setting, declared once. Flags, variable names, validation and the reference derive from this."""
 
-from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,13 +35,18 @@ class Declaration(NamedTuple):
         return self.derived or self.kind.show(self.default)
 
 
+_declarations: list[Declaration] = []
+
+
 def setting(default: Any, kind: Kind, group: str, meaning: str, **traits: Any) -> Any:
-    return field(default=default, metadata={"": Declaration(default, kind, group, meaning, **traits)})
+    _declarations.append(Declaration(default, kind, group, meaning, **traits))
+    return default
 
 
 # fmt: off
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
+    """Sizes are in bytes, and durations in seconds."""
+
     lane: str = setting(
         "default", kinds.LANE, RUN, "who owns the run",
         derived="a git checkout's name and a hash of its path, else default", inherited=True)
@@ -153,7 +157,7 @@ class Settings:
 # fmt: on
 
 
-DECLARED: dict[str, Declaration] = {entry.name: entry.metadata[""] for entry in fields(Settings)}
+DECLARED = dict(zip(Settings._fields, _declarations, strict=True))
 
 
 def flag_for(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from guardrun.errors import explain
 from guardrun.host.reaper import Child
@@ -20,13 +19,13 @@ FAILURES_BEFORE_STANDING_ASIDE = 3
 Launcher = Callable[..., Child]
 
 
-@dataclass
 class _Attempts:
     """A helper process that may have to be started again, but not in a tight loop."""
 
-    child: Child | None = None
-    failures: int = 0
-    next_at: float = 0.0
+    def __init__(self) -> None:
+        self.child: Child | None = None
+        self.failures = 0
+        self.next_at = 0.0
 
     @property
     def is_running(self) -> bool:

@@ -1,7 +1,6 @@
 """From what happened to what may be said of it. Pure: an interruption is never a verdict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from guardrun.config.settings import Settings
 from guardrun.config.units import counted
@@ -21,10 +20,10 @@ def judge_round(job: JobExit, breach: Breach | None, findings: Findings, setting
     tests = findings.tests
     if breach:
         ending = stopped(breach, started=True)
-        tests = tests and replace(tests, partial=True)
+        tests = tests and tests._replace(partial=True)
     else:
         ending = Round(Outcome.COMPLETED, *_judge_exit(job, findings, settings))
-    return replace(ending, job=job, tests=tests, failures=findings.failures)
+    return ending._replace(job=job, tests=tests, failures=findings.failures)
 
 
 def _judge_exit(job: JobExit, findings: Findings, settings: Settings) -> tuple[Verdict, int, str]:
@@ -80,7 +79,7 @@ def judge_mutant(mutant: Round, broken: Sequence[str], request: Request) -> Roun
         return mutant
     expected = request.expect_fail
     if mutant.verdict is Verdict.PASS:
-        return replace(mutant, message="the job still passes with the patch applied")
+        return mutant._replace(message="the job still passes with the patch applied")
     if mutant.verdict is Verdict.NONE or mutant.job.status in (Exit.NOT_EXECUTABLE, Exit.NOT_FOUND):
         doubt = f"no test is known to have run with the patch applied. {mutant.message.rstrip('.')}"
     elif request.settings.report and not broken:
@@ -88,12 +87,12 @@ def judge_mutant(mutant: Round, broken: Sequence[str], request: Request) -> Roun
     elif expected and not any(is_named(test, expected) for test in broken):
         doubt = f"{expected} was not among the tests that the patch broke ({_some(broken)})"
     elif broken:
-        return replace(mutant, message=f"the patch breaks {_some(broken)}")
+        return mutant._replace(message=f"the patch breaks {_some(broken)}")
     else:
-        return replace(
-            mutant, message="the job fails with the patch (only report could show that a test did)"
+        return mutant._replace(
+            message="the job fails with the patch (only report could show that a test did)"
         )
-    return replace(mutant, verdict=Verdict.NONE, message=doubt)
+    return mutant._replace(verdict=Verdict.NONE, message=doubt)
 
 
 def is_named(test: str, wanted: str) -> bool:
@@ -126,13 +125,13 @@ def conclude(rounds: Sequence[Round], breach: Breach | None, request: Request) -
     """The ending of the whole run. `breach` is what cut it short, if that happened between rounds."""
     if breach:
         ending = stopped(breach, started=bool(rounds))
-        return replace(ending, job=rounds[-1].job) if rounds else ending
+        return ending._replace(job=rounds[-1].job) if rounds else ending
     if not request.has_rounds:
         return rounds[-1]
     if rounds[-1].outcome is not Outcome.COMPLETED and (
         len(rounds) < request.rounds or not request.keep_going
     ):
-        return replace(rounds[-1], message=f"Round {rounds[-1].number}: {rounds[-1].message}")
+        return rounds[-1]._replace(message=f"Round {rounds[-1].number}: {rounds[-1].message}")
     return _conclude_proof(rounds) if request.prove else _conclude_repeats(rounds, request)
 
 
@@ -142,22 +141,22 @@ def _conclude_repeats(rounds: Sequence[Round], request: Request) -> Round:
     if len(rounds) < request.rounds:
         summary += f", and {request.rounds - len(rounds):,} did not run"
     if not bad:
-        return replace(rounds[-1], message=f"{summary}.")
+        return rounds[-1]._replace(message=f"{summary}.")
 
     def weight(one: Round) -> int:
         is_outside_stop = one.reason is not None and not one.reason.is_hang
         return 2 if is_outside_stop else int(one.verdict is Verdict.FAIL)
 
     deciding = max(bad, key=weight)
-    return replace(deciding, message=f"{summary}. Round {deciding.number}: {deciding.message}")
+    return deciding._replace(message=f"{summary}. Round {deciding.number}: {deciding.message}")
 
 
 def _conclude_proof(rounds: Sequence[Round]) -> Round:
     last = rounds[-1]
     if len(rounds) == PROOF_ROUNDS and last.verdict is Verdict.PASS:
         mutant = rounds[MUTANT_ROUND - 1]
-        return replace(
-            last, message=f"Proved: the job passes, {mutant.message}, and it passes once restored."
+        return last._replace(
+            message=f"Proved: the job passes, {mutant.message}, and it passes once restored."
         )
     cause = {
         1: f"the job does not pass without the patch. {last.message}",
@@ -165,7 +164,7 @@ def _conclude_proof(rounds: Sequence[Round]) -> Round:
         PROOF_ROUNDS: f"the job does not pass with the files restored. {last.message}",
     }[last.number]
     verdict = Verdict.NONE if last.verdict is Verdict.NONE else Verdict.FAIL
-    return replace(last, verdict=verdict, exit_code=Exit.FAILED, message=f"Not proved: {cause}")
+    return last._replace(verdict=verdict, exit_code=Exit.FAILED, message=f"Not proved: {cause}")
 
 
 def check_exact_head(source: Source | None) -> Breach | None:
@@ -185,4 +184,4 @@ def without_verdict(ending: Round, because: str) -> Round:
     if ending.outcome is not Outcome.COMPLETED:
         return ending
     message = f"No verdict: {because}. {ending.message}"
-    return replace(ending, verdict=Verdict.NONE, exit_code=Exit.NO_EVIDENCE, message=message)
+    return ending._replace(verdict=Verdict.NONE, exit_code=Exit.NO_EVIDENCE, message=message)

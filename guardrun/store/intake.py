@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +44,7 @@ def accept(store: Store, request: Request, record: Record, files: Mapping[str, b
     # A foreground run dies with the machine anyway, and is synced when it ends.
     sync = request.submitted
     run = store.new_run()
-    record = replace(record, id=run.id)
+    record = record._replace(id=run.id)
     try:
         claim = run.claim()
         assert claim, "nobody else knows of this run yet"

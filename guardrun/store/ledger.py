@@ -43,7 +43,7 @@ class Ledger:
 
 def _encoded(processes: list[Process]) -> bytes:
     # Each line starts with its newline, so that one cut short by a crash cannot swallow the next.
-    return "".join("\n" + json.dumps([*vars(p.identity).values(), p.name]) for p in processes).encode()
+    return "".join("\n" + json.dumps([*p.identity, p.name]) for p in processes).encode()
 
 
 def parse_ledger(data: bytes) -> dict[Identity, str]:

@@ -1,7 +1,7 @@
 """Whether a state directory has a daemon, and who that is."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from guardrun.host.identity import Identity, is_suspended, myself, namespace
 from guardrun.model import timestamp
@@ -11,8 +11,9 @@ from guardrun.store.state import Store
 _FILE = "locks/daemon"
 
 
-@dataclass(frozen=True)
-class Presence:
+class Presence(NamedTuple):
+    """Written into the file that the daemon has locked."""
+
     identity: Identity
     mount_namespace: str
     since: str

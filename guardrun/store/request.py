@@ -1,17 +1,18 @@
 """What a run was asked to do. It is stored once, and never changes."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from guardrun.config.settings import Settings
-from guardrun.model import Record, State, timestamp
+from guardrun.model import SCHEMA, Record, State, timestamp
 
 PROOF_ROUNDS = 3
 MUTANT_ROUND = 2
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(NamedTuple):
+    """Times are seconds since the epoch."""
+
     command: tuple[str, ...]
     cwd: Path
     checkout: Path
@@ -54,6 +55,7 @@ class Request:
 
     def first_record(self, run_id: str) -> Record:
         return Record(
+            schema=SCHEMA,
             id=run_id,
             lane=self.settings.lane,
             name=self.name,

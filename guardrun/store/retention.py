@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from guardrun import codec
 from guardrun.config.settings import Settings
@@ -23,8 +23,9 @@ RECOUNT_SECONDS = DAY  # the total drifts after a crash, or when somebody delete
 SWEEP_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class _Total:
+class _Total(NamedTuple):
+    """The space that finished runs take."""
+
     size: int
     counted_at: float
 

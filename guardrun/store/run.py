@@ -1,10 +1,10 @@
 """One run's directory."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from guardrun import codec
 from guardrun.errors import Refusal, explain
@@ -25,22 +25,20 @@ class Missing(Refusal):
     """A run that has no record: it was never acknowledged, or retention has removed it."""
 
 
-@dataclass(frozen=True)
-class Journal:
+class Journal(NamedTuple):
     """What a successor needs in order to finish the run. Written before each step that cannot be redone."""
 
     admitted: bool = False  # from here on the run is never queued again
     started_at: str | None = None
     round: int = 0
-    job: JobExit = field(default_factory=JobExit)
+    job: JobExit = JobExit()
     job_ended_at: float | None = None
     breach: Breach | None = None  # only if it came before the job's own exit
     job_cgroup: Path | None = None
     private_tmp: Path | None = None
 
 
-@dataclass(frozen=True)
-class Pulse:
+class Pulse(NamedTuple):
     """What a live run tells others about itself, each time that it takes a sample."""
 
     watcher: Identity
@@ -70,7 +68,7 @@ class Run:
         return is_claimed(self / "journal")
 
     def record(self) -> Record:
-        record = self._load(Record, "run.json")
+        record = self._load(Record, "run.json", Record.check)
         if record.id != self.id:
             raise Damaged(f"Run {self.id} is damaged: {self / 'run.json'} is the record of another run.")
         return record
@@ -84,9 +82,10 @@ class Run:
     def pulse(self) -> Pulse | None:
         return read_slot(Pulse, self / "pulse")
 
-    def _load(self, kind: type[T], name: str) -> T:
+    def _load(self, kind: type[T], name: str, check: Callable[[T], None] = lambda _: None) -> T:
         try:
-            return codec.loads(kind, (self / name).read_bytes())
+            check(value := codec.loads(kind, (self / name).read_bytes()))
+            return value
         except (FileNotFoundError, NotADirectoryError):
             raise Missing(
                 f"There is no run {self.id}. `guardrun list` shows the runs that are kept."
@@ -113,7 +112,7 @@ class Run:
         except OSError:
             note = "The disk was full, so the lists of failures, JVMs and rounds were left out."
             rounds = None if record.rounds is None else ()
-            self._save_in_reserve(replace(record, failures=(), jvms=(), rounds=rounds, notes=(note,)))
+            self._save_in_reserve(record._replace(failures=(), jvms=(), rounds=rounds, notes=(note,)))
 
     def _save_in_reserve(self, record: Record) -> None:
         # Overwritten rather than deleted: whatever filled the disk would take the freed space first.

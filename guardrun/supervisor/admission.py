@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import anyio
+
 from guardrun.config.units import counted
 from guardrun.errors import explain
 from guardrun.guards import memory
@@ -25,6 +27,7 @@ from guardrun.supervisor.session import Session
 from guardrun.supervisor.stop import longest_stop
 
 RECHECK_SECONDS = 1.0  # for what rings no bell: memory, and the death or suspension of another run
+GIVE_WAY_SECONDS = 0.03  # every waiter wakes when a turn ends, and the first in line needs the CPU
 ATTEMPT_SECONDS = 60
 
 
@@ -33,6 +36,7 @@ class Wait(NamedTuple):
     is_own: bool = False  # no concern of the runs behind this one
     for_memory: bool = False
     keeps_lock: bool = False
+    is_behind: bool = False  # another run is ahead in line
 
 
 def reserve(
@@ -83,6 +87,8 @@ class Admission:
                 else:
                     self._announce(answer, left)
                     await session.wakeup.pause(min(left, RECHECK_SECONDS))
+                    if answer.is_behind:
+                        await anyio.sleep(GIVE_WAY_SECONDS)
             return False
         finally:
             self._announce(None, 0)
@@ -173,7 +179,8 @@ class Admission:
         if ahead := list(self._queue.ahead_of(self._id, heavy_lock.path)):
             holder = lock_holder(self._queue, heavy_lock.path) if lock.is_held(heavy_lock.path) else None
             held = f", held by {holder}" if holder else ""
-            return Wait(f"the heavy lock{held}; number {len(ahead) + 1} in line, behind run {ahead[-1]}")
+            place = f"number {len(ahead) + 1} in line, behind run {ahead[-1]}"
+            return Wait(f"the heavy lock{held}; {place}", is_behind=True)
         while heavy_lock.take(on_free=self._session.bell.ring):
             if not heavy_lock.reopen_if_replaced():
                 return None

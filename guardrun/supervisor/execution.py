@@ -6,7 +6,6 @@ import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -130,7 +129,7 @@ class Execution:
             signalled=[p for p in stopped.signalled if p.pid not in self._watch.spinners]
         )
         processes = tally(self._tenure.record.processes, stopped, after_own_exit=has_ended and not breach)
-        self._tenure.amend(processes=replace(processes, reaped=processes.reaped + len(self._spinners)))
+        self._tenure.amend(processes=processes._replace(reaped=processes.reaped + len(self._spinners)))
 
     def _kill_spinners(self) -> None:
         alive = {child.pid for child in self._spinners if child.exit is None}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from guardrun.config.units import counted
@@ -35,15 +34,15 @@ def close_round(tenure: Tenure, crash_logs: Sequence[str] = (), written_by: floa
         tenure.note(f"Ignored {counted(findings.stale, 'stale report')} that the job did not write.")
     for note in (*findings.notes, *(f"{problem}." for problem in findings.problems)):
         tenure.note(note)
-    ending = replace(
-        verdict.judge_round(journal.job, journal.breach, findings, request.settings), number=journal.round
+    ending = verdict.judge_round(journal.job, journal.breach, findings, request.settings)._replace(
+        number=journal.round
     )
     if request.prove and journal.round == MUTANT_ROUND:
         passed_before, _ = reports.passed_and_failed(run, 1)
         passed, failed = reports.passed_and_failed(run, MUTANT_ROUND)
         ending = verdict.judge_mutant(ending, sorted((passed_before & failed) - passed), request)
     if request.has_rounds:
-        brief = replace(ending, failures=ending.failures[:FAILURES_PER_ROUND])
+        brief = ending._replace(failures=ending.failures[:FAILURES_PER_ROUND])
         tenure.amend(rounds=(*(tenure.record.rounds or ()), brief))
     tenure.events.note("round_ended", round=ending.number, verdict=ending.verdict, exit_code=ending.exit_code)
     return ending
@@ -67,7 +66,7 @@ def finish(
     _remove_temporary_folders(tenure)
     ending = _check_source(tenure, verdict.conclude(rounds, breach, tenure.request), bool(rounds))
     if tenure.record.pids.job is None and not rounds and not (tenure.run / "ledger").exists():
-        tenure.amend(processes=replace(tenure.record.processes, proven_empty=True))
+        tenure.amend(processes=tenure.record.processes._replace(proven_empty=True))
     tenure.amend(
         state=State.FINISHED,
         outcome=ending.outcome,
@@ -117,7 +116,7 @@ def _check_source(tenure: Tenure, ending: Round, has_run: bool) -> Round:
         return ending
     after = read_source(tenure.request.checkout)
     changed = after.fingerprint != before.fingerprint if after else None
-    tenure.amend(source=replace(before, changed_during_run=changed))
+    tenure.amend(source=before._replace(changed_during_run=changed))
     if changed:
         tenure.note("Tracked files, or the git head, changed during the run.")
     if tenure.settings.exact_head and changed is not False:

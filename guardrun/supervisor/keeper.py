@@ -6,7 +6,6 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
@@ -229,7 +228,7 @@ class _Keeper:
     def _take_over(self, how: str) -> None:
         tenure, output = self._tenure, self._shared.output
         tenure.publish(stopping=True)
-        tenure.amend(pids=replace(tenure.record.pids, keeper=os.getpid(), supervisor=self._supervisor.pid))
+        tenure.amend(pids=tenure.record.pids._replace(keeper=os.getpid(), supervisor=self._supervisor.pid))
         # An EXIT trap that prints must not block, or die of SIGPIPE.
         output.start(tenure.run, tenure.settings, partial(setattr, self._shared.reporter, "mid_line"))
         take_over(

@@ -22,6 +22,7 @@ CHUNK = MIB
 DEFAULT_PIPE_SIZE = 65536
 MOST_DRAINED_CHUNKS = 64  # a process that survived KILL could write for ever
 SLOW_READER_SECONDS = 0.25
+GATHER_SECONDS = 0.0002  # following each small write of a busy job costs several times what the bytes do
 
 
 class _Relay:
@@ -30,6 +31,7 @@ class _Relay:
     def __init__(self, source: int, destination: int | None) -> None:
         os.set_blocking(source, False)
         self._source, self._destination = source, destination
+        self._is_pipe = not os.isatty(source)
         self._reading = threading.Lock()
         self._backlog: deque[bytes] = deque()
         self._is_ending = self._has_grown = False
@@ -73,6 +75,8 @@ class _Relay:
                 chunk = self._backlog.popleft() if self._backlog else self._read()
             if chunk:
                 self._deliver(chunk)
+                if self._is_pipe and len(chunk) < DEFAULT_PIPE_SIZE:
+                    time.sleep(GATHER_SECONDS)
             else:
                 wait_readable([self._source, self._wake], 3600)
 

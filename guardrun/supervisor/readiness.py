@@ -6,7 +6,6 @@ The daemon, `submit` and the run's supervisor all ask here, so they agree.
 import os
 import time
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 from guardrun.config.settings import Settings
@@ -122,8 +121,8 @@ def pointing_to_clean(breach: Breach, settings: Settings, mount: str) -> Breach:
     for cache in settings.caches:
         with suppress(OSError), os.scandir(cache) as entries:
             if any(entries) and mount_of(cache) == mount:
-                return replace(
-                    breach, remedy=f"{breach.remedy}. `guardrun clean` lists this lane's caches there"
+                return breach._replace(
+                    remedy=f"{breach.remedy}. `guardrun clean` lists this lane's caches there"
                 )
     return breach
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from guardrun.config.settings import Settings
@@ -47,8 +46,7 @@ def take_over(
     unknown = [ProcessName(identity.pid, name) for identity, name in entries.items() if identity.is_foreign]
     processes = tally(tenure.record.processes, stopped, after_own_exit=has_exited)
     was_another_boot = bool(entries) and all(identity.boot_id != boot_id() for identity in entries)
-    processes = replace(
-        processes,
+    processes = processes._replace(
         recorded=max(processes.recorded, len({(identity.pid, identity.start_ticks) for identity in entries})),
         remaining=(*processes.remaining, *unknown)[:LISTED_PROCESSES],
         proven_empty=was_another_boot or (processes.proven_empty and not unknown),
@@ -132,7 +130,7 @@ def resume(store: Store, run: Run, claim: Claim) -> Tenure:
         tenure.note("The record was damaged, and has been rebuilt from the journal.")
     if is_request_lost:
         # Without the request, a job's exit cannot be judged: it may have needed reports.
-        tenure.journal = replace(tenure.journal, breach=lost(f"{run / 'request.json'} is damaged"))
+        tenure.journal = tenure.journal._replace(breach=lost(f"{run / 'request.json'} is damaged"))
     return tenure
 
 

@@ -5,7 +5,6 @@ import shlex
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -87,7 +86,7 @@ class Turn:
 
         source, when_queued = read_source(self._request.checkout), tenure.record.source
         if source and when_queued:
-            source = replace(source, changed_since_submission=source.fingerprint != when_queued.fingerprint)
+            source = source._replace(changed_since_submission=source.fingerprint != when_queued.fingerprint)
             if source.changed_since_submission:
                 tenure.note("The source changed between submission and start.")
         tenure.amend(state=State.RUNNING, injected=injected, source=source)
@@ -156,7 +155,7 @@ class Turn:
         assert execution.child
         session.channel.send(Message.JOB_STARTED)
         tenure.events.note("job_started", pid=execution.child.pid, round=number)
-        tenure.amend(started_at=started_at, pids=replace(tenure.record.pids, job=execution.child.pid))
+        tenure.amend(started_at=started_at, pids=tenure.record.pids._replace(job=execution.child.pid))
         self._tasks.start_soon(self._save)
 
         # The watch enforces the real limits. This one holds even if the watch has failed.

@@ -2,7 +2,6 @@
 
 import signal
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from guardrun.config.settings import Settings
@@ -63,8 +62,7 @@ def tally(processes: Processes, stopped: Stopped, *, after_own_exit: bool) -> Pr
     survivors = {process.pid for process in stopped.remaining}
     reaped = [process for process in stopped.signalled if process.pid not in survivors]
     left_behind = processes.left_behind + (named(stopped.signalled) if after_own_exit else ())
-    return replace(
-        processes,
+    return processes._replace(
         reaped=processes.reaped + len(reaped),
         remaining=named(stopped.remaining),
         proven_empty=stopped.proven_empty,

@@ -3,7 +3,6 @@
 import os
 import signal
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -156,7 +155,7 @@ class _Supervisor:
                         send(process.identity, message)
             else:
                 self._interrupts += message == signal.SIGINT
-                self._dismiss(replace(cancelled_by(message), urgent=self._interrupts > 1))
+                self._dismiss(cancelled_by(message)._replace(urgent=self._interrupts > 1))
         if self._channel.is_closed:
             self._dismiss(cancelled("the `guardrun run` process, its keeper, was killed"))
         session.wakeup.set()

@@ -4,7 +4,6 @@ import os
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -42,7 +41,7 @@ class Tenure:
 
     def write_journal(self, *, sync: bool = False, **changes: Any) -> None:
         """A write that must be synced raises if it fails. No other may hold up what follows it."""
-        self.journal = replace(self.journal, **changes)
+        self.journal = self.journal._replace(**changes)
         try:
             self._journal_slot.write(self.journal, sync=sync)
         except OSError:
@@ -55,7 +54,7 @@ class Tenure:
 
     def amend(self, **changes: Any) -> None:
         with self._amending:
-            self.record = replace(self.record, **changes)
+            self.record = self.record._replace(**changes)
 
     def note(self, text: str) -> None:
         with self._amending:
@@ -78,6 +77,6 @@ class Tenure:
         return Slot(Pulse, os.open(self.run / "pulse", os.O_WRONLY | os.O_CREAT, 0o600))
 
     def publish(self, **changes: Any) -> None:
-        self._pulse = replace(self._pulse or Pulse(myself().identity, 0.0), at=time.time(), **changes)
+        self._pulse = (self._pulse or Pulse(myself().identity, 0.0))._replace(at=time.time(), **changes)
         with suppress(OSError):
             self._pulse_slot.write(self._pulse)

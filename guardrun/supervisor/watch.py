@@ -3,7 +3,6 @@
 import signal
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from guardrun.config.units import counted
 from guardrun.guards import progress
@@ -152,5 +151,5 @@ class Watch:
         if kills := self.memory.kills_in_run():
             tenure.note(f"The kernel made {counted(kills, 'OOM kill')} around the job while it ran.")
         usage = Usage(self.memory.peak, round(self._cpu, 2), self.disk.use(), kills, log.written, log.dropped)
-        processes = replace(tenure.record.processes, recorded=self._session.tree.recorded)
+        processes = tenure.record.processes._replace(recorded=self._session.tree.recorded)
         tenure.amend(usage=usage, processes=processes)

@@ -108,7 +108,7 @@ class Digest(NamedTuple):
             "lane": self.lane,
             "totals": self.totals,
             "runs": [item.record for item in self.items],
-            "flaky": [test._asdict() for test in self.flaky],
+            "flaky": self.flaky,
             "damaged": self.damaged,
         }
 

@@ -70,7 +70,7 @@ def status_lines(overview: Overview) -> list[str]:
 
 
 def entry_json(entry: Entry) -> dict[str, Any]:
-    return {**vars(entry[0]), "live": entry[1]._asdict()}
+    return {**entry[0]._asdict(), "live": entry[1]}
 
 
 def room_json(room: Room) -> dict[str, Any]:

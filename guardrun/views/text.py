@@ -8,19 +8,17 @@ from collections.abc import Iterable, Sequence
 from guardrun.config.units import duration
 from guardrun.model import Record, Tests, epoch
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_TERMINAL_SEQUENCE = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
-)
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_TERMINAL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
 
 
 def plain(text: str) -> str:
     """One line, with control characters spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def without_colours(line: str) -> str:
-    return plain(_TERMINAL_SEQUENCE.sub("", line).expandtabs())
+    return plain(re.sub(_TERMINAL_SEQUENCE, "", line).expandtabs())
 
 
 def shortened(text: str, width: int) -> str:
