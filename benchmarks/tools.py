@@ -69,7 +69,8 @@ class Tool:
 
     def __exit__(self, *_: object) -> None:
         if self.can_queue:
-            psutil.Process(self.daemon()).terminate()
+            (daemon := psutil.Process(self.daemon())).terminate()
+            daemon.wait(60)
 
 
 class Guardrun(Tool):
