@@ -8,9 +8,7 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     if sys.platform != "linux":
-        print(
-            "guardrun: This runs only on Linux, since it needs /proc, flock and subreapers.", file=sys.stderr
-        )
+        print("guardrun: This runs only on Linux, since it needs /proc and subreapers.", file=sys.stderr)
         sys.exit(125)
     _fill_standard_descriptors()
     gc.set_threshold(50_000)  # start-up makes many objects and no garbage

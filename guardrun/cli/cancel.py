@@ -42,7 +42,8 @@ def main(arguments: argparse.Namespace) -> int:
             )
     for run in map(context.store.run, queue.active() if arguments.all else ()):
         with suppress(Refusal):
-            runs += [run] if lane_of(run) == lane else []
+            if lane_of(run) == lane:
+                runs.append(run)
     # From the back, so that stopping one run does not let the next one start.
     for run in sorted(runs, key=lambda run: run.id, reverse=True):
         upkeep.request_cancel(queue, run)

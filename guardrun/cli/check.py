@@ -26,14 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     context = Context(arguments)
     settings, (cwd, checkout) = context.settings, context.place
-    request = Request(
-        command=(),
-        cwd=cwd,
-        checkout=checkout,
-        settings=settings,
-        queued_at=0,
-        temp_dir=os.environ.get("TMPDIR"),
-    )
+    request = Request((), cwd, checkout, settings, queued_at=0, temp_dir=os.environ.get("TMPDIR"))
     room = measure_room(settings, cwd)
     obstacles = list(room.problems)
     readiness = Readiness(context.queue)
@@ -44,9 +37,8 @@ def main(arguments: argparse.Namespace) -> int:
         running = context.queue.shares(besides="")
         short = readiness.hold("", request) or memory.shortage(mine, running, (), room.memory)
         obstacles += [f"A run would wait for {short}."] if short and not breaches[-1] else []
-    obstacles += [
-        f"A run would be refused: {breach.cause}. {breach.remedy}." for breach in breaches if breach
-    ]
+    for breach in filter(None, breaches):
+        obstacles.append(f"A run would be refused: {breach.cause}. {breach.remedy}.")
     if arguments.json:
         emit_json({"ok": not obstacles, "obstacles": obstacles, **room_json(room)})
     else:

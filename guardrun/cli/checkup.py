@@ -106,9 +106,8 @@ def _room(context: Context) -> Iterator[Finding]:
         yield Finding("memory floor", Health.SAMPLED, why)
     enclosure = Enclosure.around_me(settings.cgroup_path)
     if enclosure.oom_kills() is None:
-        yield Finding(
-            "OOM evidence", Health.UNAVAILABLE, "no counter can be read, so an OOM kill is unproven"
-        )
+        why = "no counter can be read, so an OOM kill is unproven"
+        yield Finding("OOM evidence", Health.UNAVAILABLE, why)
     else:
         yield Finding("OOM evidence", Health.SAMPLED, f"from the counter of {enclosure.name or 'the host'}")
 
@@ -125,7 +124,8 @@ def _memory_limit(context: Context) -> Iterator[Finding]:
     except systemd.Unavailable as problem:
         health = Health.BROKEN if settings.cgroup == "require" else Health.SAMPLED
         fix = "on a machine with systemd and cgroup v2: loginctl enable-linger, then log in again"
-        fix += "; or set cgroup to auto" * (health is Health.BROKEN)
+        if health is Health.BROKEN:
+            fix += "; or set cgroup to auto"
         yield Finding("memory limit", health, f"{limit}; no cgroup enforces it, since {problem}", fix)
     else:
         yield Finding("memory limit", Health.ENFORCED, f"{limit}, by the kernel in a systemd scope")
@@ -151,9 +151,8 @@ def _java(context: Context) -> Iterator[Finding]:
     else:
         why = f"{java} gets a heap of {size(int(heap[1]))} when it names none"
         if settings.jvm_mode == "observe":
-            yield Finding(
-                "Java", Health.UNAVAILABLE, f"jvm_mode is observe: {why}", "set jvm_mode to default"
-            )
+            fix = "set jvm_mode to default"
+            yield Finding("Java", Health.UNAVAILABLE, f"jvm_mode is observe: {why}", fix)
         elif check_heap(Jvm(0, java, int(heap[1]), "flags"), settings):
             fix = "take -Xmx out of JAVA_TOOL_OPTIONS and _JAVA_OPTIONS, or raise jvm_max_heap"
             yield Finding("Java", Health.BROKEN, f"{why}, which is above jvm_max_heap", fix)
@@ -179,9 +178,8 @@ def _daemon(context: Context) -> Iterator[Finding]:
     if is_installed:
         yield Finding("systemd", Health.OK, f"{unit.path()} restarts the daemon")
     else:
-        yield Finding(
-            "systemd", Health.UNAVAILABLE, "the service is not installed", "guardrun daemon install"
-        )
+        fix = "guardrun daemon install"
+        yield Finding("systemd", Health.UNAVAILABLE, "the service is not installed", fix)
     if systemd.has_linger():
         yield Finding("linger", Health.OK, "runs go on after you log out")
     else:
@@ -198,10 +196,10 @@ def _processes() -> Iterator[Finding]:
         why = "PR_SET_CHILD_SUBREAPER is refused, so an orphan can escape between two samples"
         yield Finding("reaping", Health.SAMPLED, why, sandbox)
     else:
-        slower = "; without /proc's children file, each sample reads every process" * (
-            not has_children_file()
-        )
-        yield Finding("reaping", Health.ENFORCED, f"orphans are adopted, and a run's end is proven{slower}")
+        why = "orphans are adopted, and a run's end is proven"
+        if not has_children_file():
+            why += "; without /proc's children file, each sample reads every process"
+        yield Finding("reaping", Health.ENFORCED, why)
 
 
 def _time(context: Context) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """List your lane's own caches with their sizes, or delete the idle ones with --apply."""
 
 import argparse
+from typing import NamedTuple
 
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
@@ -14,6 +15,13 @@ from guardrun.supervisor.caches import CLEAN_SECONDS, Cache, clean
 from guardrun.views.text import plain, table
 
 EXAMPLE = "guardrun clean --caches '~/.aibuildcaches/{cwd_slug}' --apply"
+
+
+class _Prospect(NamedTuple):
+    mount: str
+    free: int
+    free_after: int
+    floor: int
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,17 +41,9 @@ def main(arguments: argparse.Namespace) -> int:
     for watched, sample in measure_room(settings, context.place.cwd).disks:
         if any(mount_of(cache.path) == watched.mount for cache in caches):
             gain = sum(cache.size for cache in idle if mount_of(cache.path) == watched.mount)
-            disks.append((watched.mount, sample.free, sample.free + gain, watched.floor.space))
+            disks.append(_Prospect(watched.mount, sample.free, sample.free + gain, watched.floor.space))
     if arguments.json:
-        described = [dict(zip(("mount", "free", "free_after", "floor"), disk, strict=True)) for disk in disks]
-        emit_json(
-            {
-                "lane": settings.lane,
-                "applied": arguments.apply,
-                "caches": caches,
-                "disks": described,
-            }
-        )
+        emit_json({"lane": settings.lane, "applied": arguments.apply, "caches": caches, "disks": disks})
     elif not caches:
         emit(f"Lane {settings.lane} has no caches. Name them with the caches setting.")
     else:
@@ -52,7 +52,8 @@ def main(arguments: argparse.Namespace) -> int:
             then = f", and would have {size(after)}" if after != free else ""
             outcome = "above" if after >= floor else f"{size(floor - after)} short of"
             emit(plain(f"{mount} has {size(free)} free{then}: {outcome} the {size(floor)} floor."))
-        emit(*["Nothing was deleted. Add --apply to delete the idle ones."] if idle else [])
+        if idle:
+            emit("Nothing was deleted. Add --apply to delete the idle ones.")
     return Exit.FAILED if arguments.apply and any(cache.kept_because for cache in caches) else Exit.OK
 
 

@@ -68,10 +68,9 @@ def overview() -> str:
     ]
     for group, commands in COMMANDS.items():
         lines += ["", f"{group}:", *(f"  {name:<11} {summary}" for name, summary in commands.items())]
-    example = ["", "example:", "  guardrun run -- scripts/test.bash", ""]
-    return "\n".join(
-        [*lines, *example, "`guardrun COMMAND --help` has the options; --version prints the version."]
-    )
+    lines += ["", "example:", "  guardrun run -- scripts/test.bash"]
+    lines += ["", "`guardrun COMMAND --help` has the options; --version prints the version."]
+    return "\n".join(lines)
 
 
 def _run(words: list[str]) -> int:
@@ -82,11 +81,8 @@ def _run(words: list[str]) -> int:
         return 0 if words else REFUSED
     name = words[0]
     if name not in (*SUMMARIES, "internal"):
-        hint = (
-            suggestion(name, SUMMARIES)
-            or " Options go after the command; `guardrun --help` lists the commands."
-        )
-        raise Refusal(f"There is no command {name!r}.{hint}")
+        usage = " Options go after the command; `guardrun --help` lists the commands."
+        raise Refusal(f"There is no command {name!r}.{suggestion(name, SUMMARIES) or usage}")
     parser = Parser(
         f"guardrun {name}",
         allow_abbrev=False,

@@ -22,10 +22,6 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         emit_json({name: {"value": value, "origin": origins[name]} for name, value in values.items()})
     else:
-        emit(
-            *(
-                plain(f"{name:<16} {DECLARED[name].kind.show(value):<28} ({origins[name]})")
-                for name, value in values.items()
-            )
-        )
+        for name, value in values.items():
+            emit(plain(f"{name:<16} {DECLARED[name].kind.show(value):<28} ({origins[name]})"))
     return 0

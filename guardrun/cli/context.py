@@ -38,9 +38,8 @@ class Context:
         self.config_file: Path | None = getattr(arguments, "config", None)
         self.given_layers = [layers.from_environment(), layers.Layer(layers.Rank.FLAG, given)]
         self.place = Place(cwd, layers.find_checkout(cwd))
-        self._layers = validated(
-            [*layers.from_files(self.place.checkout, self.config_file), *self.given_layers]
-        )
+        files = layers.from_files(self.place.checkout, self.config_file)
+        self._layers = validated([*files, *self.given_layers])
         self.settings, self.origins = resolve(self._layers, self.place, memory_total, submitted=submitted)
         self.store = Store(self.settings.state_dir)
         self.queue = Queue(self.store)

@@ -31,23 +31,15 @@ def main(arguments: argparse.Namespace) -> int:
     daemon, is_running = presence.read(context.store), presence.is_running(context.store)
     if arguments.json:
         pid = daemon.identity.pid if daemon and not daemon.identity.is_foreign else None
-        details = {"since": daemon and daemon.since, "under_systemd": daemon and daemon.under_systemd}
+        facts = {"running": is_running, "pid": pid, "state_dir": context.store.path, "remarks": remarks}
         emit_json(
-            {
-                "running": is_running,
-                "pid": pid,
-                "state_dir": context.store.path,
-                **details,
-                "remarks": remarks,
-            }
+            facts | {"since": daemon and daemon.since, "under_systemd": daemon and daemon.under_systemd}
         )
     else:
         state = "The daemon is running." if is_running else "No daemon is running."
         if daemon:
-            how = " under systemd" if daemon.under_systemd else ""
-            state = (
-                f"The daemon is running{how} as process {daemon.identity.pid}, since {utc(daemon.since)} UTC."
-            )
+            how = "running under systemd" if daemon.under_systemd else "running"
+            state = f"The daemon is {how} as process {daemon.identity.pid}, since {utc(daemon.since)} UTC."
         emit(*map(plain, [*remarks, state]))
     return int(arguments.action == "status" and not is_running)
 

@@ -25,6 +25,8 @@ def main(arguments: argparse.Namespace) -> int:
         emit_json({"ok": not broken, "checks": findings})
     else:
         for subject, health, why, fix in findings:
-            emit(plain(f"{subject:<13} {health:<12} {why}"), *[plain(f"{'':<26} Fix: {fix}")] * bool(fix))
+            emit(plain(f"{subject:<13} {health:<12} {why}"))
+            if fix:
+                emit(plain(f"{'':<26} Fix: {fix}"))
         emit("", f"This would break a run: {', '.join(broken)}." if broken else "Nothing would break a run.")
     return Exit.FAILED if broken else Exit.OK

@@ -60,26 +60,24 @@ def add_lane_filter(parser: argparse.ArgumentParser, settings: Iterable[str] = (
     )
 
 
+def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    add = parser.add_argument_group("this run").add_argument
+    for name in names:
+        kind, meaning = OPTIONS[name]
+        if kind is BOOLEAN:
+            add(flag_for(name), action="store_true", help=meaning)
+        else:
+            action = "extend" if kind.many else "store"
+            add(flag_for(name), type=typed(kind), action=action, metavar=kind.metavar, help=meaning)
+
+
 def add_job(parser: argparse.ArgumentParser, *, submitted: bool) -> None:
     parser.usage = "%(prog)s [options] [--] COMMAND [ARGUMENT ...]"
-    group = parser.add_argument_group("this run")
-    for name, (kind, meaning) in OPTIONS.items():
-        if kind is BOOLEAN:
-            group.add_argument(flag_for(name), action="store_true", help=meaning)
-        elif submitted or name not in ONLY_WHEN_SUBMITTED:
-            action = "extend" if kind.many else "store"
-            group.add_argument(
-                flag_for(name), type=typed(kind), action=action, metavar=kind.metavar, help=meaning
-            )
+    add_options(parser, [name for name in OPTIONS if submitted or name not in ONLY_WHEN_SUBMITTED])
     add_all_settings(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "run",
-        metavar="RUN",
-        nargs="?",
-        default="last",
-        help="an id, or last (the default) for your lane's newest",
-    )
+    meaning = "an id, or last (the default) for your lane's newest"
+    parser.add_argument("run", metavar="RUN", nargs="?", default="last", help=meaning)

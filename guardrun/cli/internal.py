@@ -49,17 +49,10 @@ def _keep(store: Store, run_id: str, *, needs_scope: bool) -> int:
         tenure = recovery.resume(store, run, claim)
         if tenure.request.batch in intake.open_batches(store):
             return 0
-        if (
-            tenure.record.state is State.QUEUED
-            and tenure.can_wait_without_keeper
-            and not tenure.journal.breach
-        ):
-            keep(
-                tenure,
-                Caller(run.environment(), tenure.request.umask),
-                SilentReporter(),
-                needs_scope=needs_scope,
-            )
+        is_unstarted = tenure.record.state is State.QUEUED and not tenure.journal.breach
+        if is_unstarted and tenure.can_wait_without_keeper:
+            caller = Caller(run.environment(), tenure.request.umask)
+            keep(tenure, caller, SilentReporter(), needs_scope=needs_scope)
             return 0
     recovery.settle(store, run, recovery.lost("the environment that was stored with it cannot be read"))
     list(hooks.run_pending(store))

@@ -8,7 +8,7 @@ from guardrun.cli import flags, following
 from guardrun.cli.console import emit_bytes, emit_json, say
 from guardrun.cli.context import Context
 from guardrun.config import kinds
-from guardrun.config.units import MIB, size
+from guardrun.config.units import MIB
 from guardrun.errors import Refusal
 from guardrun.model import Exit
 from guardrun.store import log
@@ -52,17 +52,15 @@ class _Reader:
             if not self.budget:
                 return
             gap, piece = offset - self.cursor, piece[: int(min(len(piece), self.budget))]
-            self.cursor, self.budget, self.dropped = (
-                offset + len(piece),
-                self.budget - len(piece),
-                self.dropped + gap,
-            )
+            self.cursor = offset + len(piece)
+            self.budget -= len(piece)
+            self.dropped += gap
             yield gap, piece
 
     def print_new(self) -> None:
         for gap, piece in self.pieces():
             if gap:
-                say(f"[{size(gap)} of output was dropped here]")
+                say(log.gap_notice(gap))
             emit_bytes(piece)
 
 
@@ -72,10 +70,10 @@ def main(arguments: argparse.Namespace) -> int:
     context = Context(arguments)
     run = context.find(arguments.run)
     if not run.path.is_dir():
-        run.record()
-    start = (
-        (arguments.cursor or 0) if arguments.tail is None else log.start_of_last_lines(run, arguments.tail)
-    )
+        run.record()  # to refuse it; the log of a run with a damaged record is still printed
+    start = arguments.cursor or 0
+    if arguments.tail is not None:
+        start = log.start_of_last_lines(run, arguments.tail)
     reader = _Reader(run, start, arguments.max_bytes or (JSON_BYTES if arguments.json else float("inf")))
     if arguments.json:
         emit_json(_page(reader, was_over=is_over(context.queue, run)))

@@ -6,9 +6,9 @@ import argparse
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json, say
 from guardrun.cli.context import Context
-from guardrun.config.units import counted
 from guardrun.views.summary import closing_lines
 from guardrun.views.text import plain
+from guardrun.words import counted
 
 EXAMPLE = "guardrun reap"
 

@@ -49,9 +49,8 @@ def main(arguments: argparse.Namespace) -> int:
     nested = nesting.has_the_turn(settings, enclosing)
     if nested and enclosing and not enclosing[0][1].settings.light:
         run, outer = enclosing[0]
-        settings, _ = context.inheriting(
-            Inheritance(run.id, outer.settings, outer.checkout == context.place.checkout)
-        )
+        same_checkout = outer.checkout == context.place.checkout
+        settings, _ = context.inheriting(Inheritance(run.id, outer.settings, same_checkout))
     caller = caller._replace(environment=without_injections(caller.environment, nested=True))
     request = requests.build(command, context.place, settings, caller, options, nested=nested)
     files = requests.patch_file(options, request.checkout)
@@ -68,11 +67,8 @@ def main(arguments: argparse.Namespace) -> int:
     reporter = StderrReporter(quiet=arguments.quiet)
     tenure = Tenure(store, accepted.run, accepted.claim, request, accepted.record)
     record = keep(tenure, caller, reporter, partial(_write_result, result))
-    if (
-        record.reason is Reason.CANCELLED
-        and record.exit_code == Exit.SIGNALLED + signal.SIGINT
-        and os.isatty(0)
-    ):
+    was_ctrl_c = record.reason is Reason.CANCELLED and record.exit_code == Exit.SIGNALLED + signal.SIGINT
+    if was_ctrl_c and os.isatty(0):
         act_as_unhandled(signal.SIGINT)  # a shell leaves its loop on Ctrl-C only if the command died of it
     assert record.exit_code is not None
     return record.exit_code

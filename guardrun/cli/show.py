@@ -22,11 +22,8 @@ def main(arguments: argparse.Namespace) -> int:
     context = Context(arguments)
     run = context.find(arguments.run)
     record = run.record()
-    live = (
-        None
-        if record.outcome
-        else live_state(context.queue, run, record, has_daemon=presence.is_running(context.store))
-    )
+    has_daemon = presence.is_running(context.store)
+    live = None if record.outcome else live_state(context.queue, run, record, has_daemon=has_daemon)
     if arguments.json:
         emit_json(entry_json((record, live)) if live else record)
     else:

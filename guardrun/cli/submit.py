@@ -73,9 +73,5 @@ def _first_obstacle(queue: Queue, run_id: str, request: Request) -> str | None:
             return f"the heavy lock, held by {lock_holder(queue, lock_file)}{behind}"
         if ahead:
             return f"the heavy lock{behind}"
-    return shortage(
-        share_of(run_id, request),
-        queue.shares(besides=run_id),
-        (),
-        headroom_here(request.settings.cgroup_path),
-    )
+    headroom = headroom_here(request.settings.cgroup_path)
+    return shortage(share_of(run_id, request), queue.shares(besides=run_id), (), headroom)

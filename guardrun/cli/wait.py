@@ -6,7 +6,7 @@ import time
 from guardrun.cli import flags, following
 from guardrun.cli.console import emit_json
 from guardrun.cli.context import Context
-from guardrun.model import Exit
+from guardrun.model import Exit, State
 from guardrun.store import presence
 from guardrun.store.overview import live_state
 from guardrun.store.run import Run
@@ -42,9 +42,9 @@ def main(arguments: argparse.Namespace) -> int:
                 told_at = time.monotonic()
                 record, text = pending[0].record(), doing(pending[0])
                 line = f"{record.id} is {record.state}: {text}"
-                reporter.progress(
-                    f"{line}.", line, subject=record.id + (text if record.state == "queued" else "")
-                )
+                # A running job's readings change all the time, and are no news.
+                subject = record.id + (text if record.state is State.QUEUED else "")
+                reporter.progress(f"{line}.", line, subject)
     finally:
         reporter.waiting("", None, 0)
         reporter.flush()

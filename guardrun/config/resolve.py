@@ -62,8 +62,8 @@ def resolve(
         values |= lowered
         origins |= dict.fromkeys(lowered, "light")
     if "memory_reserve" not in chosen:
-        values["memory_reserve"] = min(values["memory_reserve"], values["memory"])
-        values["memory_reserve"] = min(values["memory_reserve"], values["lane_memory"] or values["memory"])
+        limits = values["memory"], values["lane_memory"] or values["memory"]
+        values["memory_reserve"] = min(values["memory_reserve"], *limits)
     if "jvm_max_heap" not in ranks:
         values["jvm_max_heap"] = max(values["jvm_max_heap"], values["jvm_heap"])
     elif "jvm_heap" not in ranks:

@@ -59,10 +59,8 @@ def parse_time(text: str, *, past: bool = False, now: float | None = None) -> fl
     text = text.strip()
     try:
         if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
-            hour, minute, second, *_ = map(int, f"{text}:0".split(":"))
-            today = datetime.fromtimestamp(now).replace(
-                hour=hour, minute=minute, second=second, microsecond=0
-            )
+            clock = datetime.strptime(f"{text}:00" if text.count(":") == 1 else text, "%H:%M:%S").time()
+            today = datetime.combine(datetime.fromtimestamp(now), clock)
             # Days are added to the naive local time, so that 07:00 stays 07:00 across a clock change.
             is_today = (today.timestamp() - now) * sign > 0
             return (today if is_today else today + timedelta(days=sign)).timestamp()
@@ -97,8 +95,3 @@ def duration(seconds: float) -> str:
 
 def local_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
-
-
-def counted(count: int, noun: str) -> str:
-    plural = "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{'' if count == 1 else plural}"

@@ -14,14 +14,12 @@ from guardrun.config.settings import DECLARED
 from guardrun.errors import Refusal, suggestion
 
 MOST_JOBS = 5000
+_RUN_OPTIONS = ("name", "at", "until", "fresh", "repeat", "spinners", "keep_going")
 _JOB_KEYS = {
     "command": kinds.COMMAND,
     "cwd": kinds.PATH,
     "after": kinds.several(kinds.TEXT),
-    **{
-        name: OPTIONS[name].kind
-        for name in ("name", "at", "until", "fresh", "repeat", "spinners", "keep_going")
-    },
+    **{name: OPTIONS[name].kind for name in _RUN_OPTIONS},
 }
 _DEFAULTABLE = _JOB_KEYS.keys() - {"command", "name", "after"}
 

@@ -59,9 +59,8 @@ class Dispatcher:
         self._forget_all_but({*active, *watched})
         if watched:
             self._look_again_in(WATCHFUL_SECONDS)
-        needs_tidying = bool(hooks.pending(store)) or not all(
-            store.run(run_id).is_alive() for run_id in watched
-        )
+        has_dead_run = not all(store.run(run_id).is_alive() for run_id in watched)
+        needs_tidying = has_dead_run or bool(hooks.pending(store))
 
         readiness = Readiness(queue)
         served: set[object] = set()

@@ -36,10 +36,8 @@ class Tree:
             alive |= {process.pid: process for process in new}
             pending = list(alive.values())
             for parent in pending:
-                unseen = (read_process(pid) for pid in children_of(parent) if pid not in alive)
-                born = [
-                    child for child in unseen if child and child.parent == parent.pid and not child.is_dead
-                ]
+                unseen = filter(None, (read_process(pid) for pid in children_of(parent) if pid not in alive))
+                born = [child for child in unseen if child.parent == parent.pid and not child.is_dead]
                 # If the parent's PID has changed hands since it was read, these are a stranger's children.
                 if born and _again(parent):
                     alive |= {child.pid: child for child in born}
@@ -107,7 +105,7 @@ class OwnTree(Tree):
 
     def _roots(self, children_of: Callable[[Process], list[int]], alive: dict[int, Process]) -> list[Process]:
         reaper.reap()
-        pids = children_of(self._me._replace(threads=2))
+        pids = children_of(self._me._replace(threads=2))  # helper threads may have come since it was read
         children = [process for pid in pids if pid not in alive and (process := read_process(pid))]
         children = [process for process in children if process.parent == self._me.pid]
         if self._has_strangers:

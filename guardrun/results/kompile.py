@@ -36,10 +36,8 @@ class KompileReader:
         if tag == "test" and self._key in self._rows:
             self._rows[self._key] = self._rows[self._key]._replace(message=first_line(self._message))
         elif tag == "buildrule" and self._message:  # a rule that was not needed has an empty <error>
-            name = self._key[1][:LONGEST_NAME]
-            self._rows[("buildrule", *self._key)] = Result(
-                name, Status.build_failures, first_line(self._message)
-            )
+            result = Result(self._key[1][:LONGEST_NAME], Status.build_failures, first_line(self._message))
+            self._rows[("buildrule", *self._key)] = result
 
     def results(self) -> Results:
         for key, attempts in self._histories.items():

@@ -10,6 +10,7 @@ from guardrun.host.spawn import HelperResult, run_helper
 from guardrun.model import Source
 
 GIT_SECONDS = 10
+_STATUS_OPTIONS = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uno")
 _FIELDS_BEFORE_PATH = {b"1": 8, b"u": 10}
 
 
@@ -26,16 +27,8 @@ def read_source(checkout: Path) -> Source | None:
     if not os.path.lexists(checkout / ".git"):
         return None
     deadline = Deadline(GIT_SECONDS, waiting_for="git status")
-    options = (
-        "--porcelain=v2",
-        "-z",
-        "--branch",
-        "--no-ahead-behind",
-        "--no-renames",
-        "--untracked-files=no",
-    )
     with suppress(OSError, Overdue):
-        if (status := git(checkout, "status", *options, deadline=deadline)).succeeded:
+        if (status := git(checkout, "status", *_STATUS_OPTIONS, deadline=deadline)).succeeded:
             return deadline.call(lambda: _source(checkout, status.output.split(b"\0")))
     return None
 

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from guardrun.config.units import MIB, counted, size
+from guardrun.config.units import MIB, size
 from guardrun.errors import explain
 from guardrun.host.folders import disk_usage
 from guardrun.model import Failure, Tests
@@ -22,6 +22,7 @@ from guardrun.results.rows import Results, Status
 from guardrun.store.files import remove, write_file
 from guardrun.store.request import Request
 from guardrun.store.run import Run
+from guardrun.words import counted
 
 LARGEST_REPORT = 256 * MIB
 KEPT_PER_RUN = 128 * MIB
@@ -61,17 +62,13 @@ def collect(
     with suppress(FileNotFoundError):
         before = set(map(tuple, json.loads((run / "existing.json").read_bytes())))
 
-    def fresh(files: dict[Path, os.stat_result]) -> dict[Path, os.stat_result]:
-        new = {path: status for path, status in files.items() if _signature(status) not in before}
-        return {
-            path: status for path, status in new.items() if not written_by or status.st_mtime <= written_by
-        }
+    def is_fresh(status: os.stat_result) -> bool:
+        return _signature(status) not in before and (not written_by or status.st_mtime <= written_by)
 
     matched = _matching(request, request.settings.report)
-    reports = fresh(matched)
-    others = fresh(
-        _matching(request, (*request.settings.artifact, CRASH_LOGS, *map(glob.escape, crash_logs)))
-    )
+    to_keep = _matching(request, (*request.settings.artifact, CRASH_LOGS, *map(glob.escape, crash_logs)))
+    reports = {path: status for path, status in matched.items() if is_fresh(status)}
+    others = {path: status for path, status in to_keep.items() if is_fresh(status)}
     results, problems = _read_all(reports, request.cwd)
     if len(matched) > MOST_FILES:
         problems.append(f"the report patterns match more than {MOST_FILES:,} files")
@@ -109,9 +106,8 @@ def _read_all(reports: dict[Path, os.stat_result], cwd: Path) -> tuple[Results |
         try:
             results = _read(path, status)
         except (BadReport, OSError) as error:
-            problems.append(
-                f"{_shown(path, cwd)} cannot be read: {getattr(error, 'strerror', None) or error}"
-            )
+            why = getattr(error, "strerror", None) or error
+            problems.append(f"{_shown(path, cwd)} cannot be read: {why}")
             continue
         if merged is None:
             merged = results

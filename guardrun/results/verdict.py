@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from guardrun.config.settings import Settings
-from guardrun.config.units import counted
 from guardrun.host.signals import signal_name
 from guardrun.model import Breach, Exit, JobExit, Outcome, Round, Source, Tests, Verdict
 from guardrun.results.reports import Findings
 from guardrun.store.request import MUTANT_ROUND, PROOF_ROUNDS, Request
+from guardrun.words import counted, listed
+
+NAMED_TESTS = 10
 
 
 def stopped(breach: Breach, *, started: bool) -> Round:
@@ -33,9 +35,8 @@ def _judge_exit(job: JobExit, findings: Findings, settings: Settings) -> tuple[V
     if job.signal:
         ended = f"The job died of {signal_name(job.signal)}, which guardrun did not send"
     if code == Exit.KILLED:
-        unknown = "No OOM kill was counted, so something else killed it" + (
-            "" if job.signal else " or its child"
-        )
+        victim = "it" if job.signal else "it or its child"
+        unknown = f"No OOM kill was counted, so something else killed {victim}"
         return Verdict.NONE, code, f"{ended}. {unknown}. Run it again."
     if not settings.report:
         return Verdict.FAIL if code else Verdict.PASS, code, f"{ended}."
@@ -60,16 +61,13 @@ def _doubt(findings: Findings, settings: Settings) -> str | None:
     if findings.problems:
         return f"{findings.problems[0]}. Check what writes it, or narrow report"
     if findings.tests is None:
-        return (
-            f"it wrote no report that matches {' or '.join(settings.report)}. Read its log, or check report"
-        )
+        patterns = " or ".join(settings.report)
+        return f"it wrote no report that matches {patterns}. Read its log, or check report"
     if findings.tests.ran == 0:
         return "its reports show no test that ran. Check its build and its test filter"
     if findings.tests.ran < settings.expect_tests:
-        ran = counted(findings.tests.ran, "test")
-        return (
-            f"{ran} ran, and {settings.expect_tests:,} were expected. Check its test filter, or expect_tests"
-        )
+        shortfall = f"{counted(findings.tests.ran, 'test')} ran, and {settings.expect_tests:,} were expected"
+        return f"{shortfall}. Check its test filter, or expect_tests"
     return None
 
 
@@ -85,13 +83,11 @@ def judge_mutant(mutant: Round, broken: Sequence[str], request: Request) -> Roun
     elif request.settings.report and not broken:
         doubt = "no test that passed without the patch fails with it, so it may only break the build"
     elif expected and not any(is_named(test, expected) for test in broken):
-        doubt = f"{expected} was not among the tests that the patch broke ({_some(broken)})"
-    elif broken:
-        return mutant._replace(message=f"the patch breaks {_some(broken)}")
+        doubt = f"{expected} was not among the tests that the patch broke ({listed(broken, NAMED_TESTS)})"
     else:
-        return mutant._replace(
-            message="the job fails with the patch (only report could show that a test did)"
-        )
+        unnamed = "the job fails with the patch (only report could show that a test did)"
+        named = f"the patch breaks {listed(broken, NAMED_TESTS)}"
+        return mutant._replace(message=named if broken else unnamed)
     return mutant._replace(verdict=Verdict.NONE, message=doubt)
 
 
@@ -104,10 +100,6 @@ def is_named(test: str, wanted: str) -> bool:
 
 def _dotted(name: str) -> str:
     return name.replace("::", ".").replace("#", ".")
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
 
 
 def is_decided(rounds: Sequence[Round], request: Request) -> bool:
@@ -126,12 +118,12 @@ def conclude(rounds: Sequence[Round], breach: Breach | None, request: Request) -
     if breach:
         ending = stopped(breach, started=bool(rounds))
         return ending._replace(job=rounds[-1].job) if rounds else ending
+    last = rounds[-1]
     if not request.has_rounds:
-        return rounds[-1]
-    if rounds[-1].outcome is not Outcome.COMPLETED and (
-        len(rounds) < request.rounds or not request.keep_going
-    ):
-        return rounds[-1]._replace(message=f"Round {rounds[-1].number}: {rounds[-1].message}")
+        return last
+    has_gone_on = request.keep_going and len(rounds) == request.rounds
+    if last.outcome is not Outcome.COMPLETED and not has_gone_on:
+        return last._replace(message=f"Round {last.number}: {last.message}")
     return _conclude_proof(rounds) if request.prove else _conclude_repeats(rounds, request)
 
 
@@ -154,10 +146,8 @@ def _conclude_repeats(rounds: Sequence[Round], request: Request) -> Round:
 def _conclude_proof(rounds: Sequence[Round]) -> Round:
     last = rounds[-1]
     if len(rounds) == PROOF_ROUNDS and last.verdict is Verdict.PASS:
-        mutant = rounds[MUTANT_ROUND - 1]
-        return last._replace(
-            message=f"Proved: the job passes, {mutant.message}, and it passes once restored."
-        )
+        with_patch = rounds[MUTANT_ROUND - 1].message
+        return last._replace(message=f"Proved: the job passes, {with_patch}, and it passes once restored.")
     cause = {
         1: f"the job does not pass without the patch. {last.message}",
         MUTANT_ROUND: f"{last.message}.",

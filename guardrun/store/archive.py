@@ -8,7 +8,6 @@ import time
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
-from guardrun.config.units import size
 from guardrun.store import log
 from guardrun.store.run import Run
 
@@ -37,9 +36,7 @@ def write_archive(run: Run, destination: BinaryIO) -> list[str]:
             cursor = 0
             for offset, piece in log.read(run):
                 if offset > cursor:
-                    joined.write(
-                        f"\nguardrun: [{size(offset - cursor)} of output was dropped here]\n".encode()
-                    )
+                    joined.write(f"\nguardrun: {log.gap_notice(offset - cursor)}\n".encode())
                 joined.write(piece)
                 cursor = offset + len(piece)
             add("output.log", joined)

@@ -143,9 +143,8 @@ class Slot(Generic[T]):
     def read(self) -> T | None:
         for _ in range(3):  # a read can overlap a write
             with suppress(ValueError, OSError):
-                return codec.loads(
-                    self._kind, os.pread(self._descriptor, 16 * SLOT_BYTES, 0).split(b"\n", 1)[0]
-                )
+                line = os.pread(self._descriptor, 16 * SLOT_BYTES, 0).partition(b"\n")[0]
+                return codec.loads(self._kind, line)
         return None
 
 

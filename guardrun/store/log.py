@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from guardrun.config.units import size
 from guardrun.store.files import names_in, remove
 from guardrun.store.run import Run
 
@@ -48,6 +49,10 @@ def read(run: Run, cursor: int = 0) -> Iterator[tuple[int, bytes]]:
                 while piece := file.read(_READ_BYTES):
                     yield cursor, piece
                     cursor += len(piece)
+
+
+def gap_notice(dropped: int) -> str:
+    return f"[{size(dropped)} of output was dropped here]"
 
 
 def start_of_last_lines(run: Run, count: int) -> int:

@@ -19,6 +19,7 @@ from guardrun.model import Record, State, timestamp
 from guardrun.store import holds, presence
 from guardrun.store.queue import Queue
 from guardrun.store.run import Damaged, Missing, Run
+from guardrun.words import shortened
 
 
 class Live(NamedTuple):
@@ -122,5 +123,4 @@ def lock_holder(queue: Queue, lock_file: Path) -> str:
 
 
 def _brief(command: Sequence[str]) -> str:
-    text = shlex.join(command)
-    return text if len(text) <= 60 else text[:59] + "…"
+    return shortened(shlex.join(command), 60)

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from guardrun.errors import Refusal
@@ -90,7 +91,7 @@ class Queue:
         """The heavy runs that came earlier, and could take the turn if it were offered."""
         # In this order, a run that is leaving is seen as running or not at all, and never as waiting.
         aside = {*names_in(self.store / "running"), *names_in(self.store / "held")}
-        has_dispatcher = None
+        has_dispatcher = cache(lambda: presence.is_dispatching(self.store))
         for earlier in self.active():
             if earlier >= run_id:
                 return
@@ -101,12 +102,8 @@ class Queue:
             if run.is_alive():
                 if not ((pulse := run.pulse()) and is_suspended(pulse.watcher)):
                     yield earlier
-            elif request.submitted:
-                has_dispatcher = (
-                    presence.is_dispatching(self.store) if has_dispatcher is None else has_dispatcher
-                )
-                if has_dispatcher:
-                    yield earlier
+            elif request.submitted and has_dispatcher():
+                yield earlier
 
     def shares(self, *, besides: str, only_responsive: bool = False) -> list[Share]:
         """What the running runs have reserved and use. A nested run is part of the one around it."""

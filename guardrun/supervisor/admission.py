@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import anyio
 
-from guardrun.config.units import counted
 from guardrun.errors import explain
 from guardrun.guards import memory
 from guardrun.host import lock
@@ -25,6 +24,7 @@ from guardrun.supervisor.finish import FINISH_SECONDS, REPORT_SECONDS
 from guardrun.supervisor.readiness import Readiness, expired
 from guardrun.supervisor.session import Session
 from guardrun.supervisor.stop import longest_stop
+from guardrun.words import counted
 
 RECHECK_SECONDS = 1.0  # for what rings no bell: memory, and the death or suspension of another run
 GIVE_WAY_SECONDS = 0.03  # every waiter wakes when a turn ends, and the first in line needs the CPU
@@ -60,11 +60,8 @@ def reserve(
 class Admission:
     def __init__(self, session: Session) -> None:
         self._session, self._tenure = session, session.tenure
-        self._queue, self._request, self._id = (
-            session.tenure.queue,
-            session.tenure.request,
-            session.tenure.run.id,
-        )
+        self._queue, self._request = session.tenure.queue, session.tenure.request
+        self._id = session.tenure.run.id
         self._has_waited = False
         self._hold: str | None = None
         self.readings: list[Reading] = []
@@ -101,10 +98,8 @@ class Admission:
             deadline = Deadline(seconds, waiting_for=f"the recovery of run {run.id}")
             self._tenure.publish(waiting_for=deadline.waiting_for)
             if record := await off_loop(deadline, partial(recovery.settle, store, run)):
-                reaped = counted(record.processes.reaped, "process")
-                self._session.reporter.say(
-                    f"Recovered run {run.id}, whose watchers had died: {reaped} reaped."
-                )
+                reaped = f"{counted(record.processes.reaped, 'process')} reaped"
+                self._session.reporter.say(f"Recovered run {run.id}, whose watchers had died: {reaped}.")
 
     def _announce(self, wait: Wait | None, left: float) -> None:
         what = wait and wait.what
@@ -123,11 +118,12 @@ class Admission:
             answer = self._try_each_condition()
         except Overdue as error:
             answer = Wait(f"the queue's own lock ({error})", keeps_lock=True)
-        is_wait = isinstance(answer, Wait)
-        if self._session.lock and isinstance(answer, Wait) and not answer.keeps_lock:
+        wait = answer if isinstance(answer, Wait) else None
+        if self._session.lock and wait and not wait.keeps_lock:
             self._session.lock.release()
-        hold = answer.what if isinstance(answer, Wait) and answer.is_own else None
-        if hold != self._hold or not (is_wait or self._has_waited):
+        hold = wait.what if wait and wait.is_own else None
+        # A first attempt that is not made to wait also clears a hold that the daemon may have left.
+        if hold != self._hold or not (wait or self._has_waited):
             self._queue.hold(self._id, hold)
             if (hold is None) != (self._hold is None):
                 self._queue.ring_all()
@@ -171,9 +167,8 @@ class Admission:
             headroom = self._session.enclosure.headroom()
         except (OSError, ValueError) as error:
             return memory.unreadable(explain(error))
-        return memory.check_possible(
-            share_of(self._id, self._request), headroom, self._request.settings.lane_memory
-        )
+        mine = share_of(self._id, self._request)
+        return memory.check_possible(mine, headroom, self._request.settings.lane_memory)
 
     def _ask_for_lock(self, heavy_lock: lock.HeavyLock) -> Wait | None:
         if ahead := list(self._queue.ahead_of(self._id, heavy_lock.path)):

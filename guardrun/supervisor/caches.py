@@ -26,21 +26,16 @@ class Cache(NamedTuple):
 
 def check_caches(settings: Settings, checkout: Path) -> None:
     precious = {"home": Path.home(), "the checkout": checkout, "the state directory": settings.state_dir}
+    closed = {"the state directory": settings.state_dir, "git's own files": checkout / ".git"}
+    never = "and is never deleted. Name the cache itself"
     for cache in settings.caches:
         real = Path(os.path.realpath(cache))
         for what, path in precious.items():
             if path.is_relative_to(cache) or Path(os.path.realpath(path)).is_relative_to(real):
-                raise Refusal(
-                    f"caches: {cache} is or holds {what}, and is never deleted. Name the cache itself."
-                )
-        for what, path in (
-            ("the state directory", settings.state_dir),
-            ("git's own files", checkout / ".git"),
-        ):
+                raise Refusal(f"caches: {cache} is or holds {what}, {never}.")
+        for what, path in closed.items():
             if real.is_relative_to(os.path.realpath(path)):
-                raise Refusal(
-                    f"caches: {cache} is part of {what}, and is never deleted. Name the cache itself."
-                )
+                raise Refusal(f"caches: {cache} is part of {what}, {never}.")
 
 
 def clean(queue: Queue, settings: Settings, checkout: Path, *, apply: bool, run_id: str = "") -> list[Cache]:
@@ -82,11 +77,13 @@ def _users(queue: Queue, paths: Sequence[Path], run_id: str) -> dict[Path, str]:
     mine = {run_id, *(run.id for run, _ in enclosing_runs(queue))}
     for run, request in queue.running():
         for path in paths if run.id not in mine else ():
-            if any(
-                path.is_relative_to(other) or other.is_relative_to(path) for other in request.settings.caches
-            ):
+            if any(_overlap(path, other) for other in request.settings.caches):
                 users[path] = f"run {run.id} is running, and lists it as its own"
     return users
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def _remove(cache: Cache) -> Cache:

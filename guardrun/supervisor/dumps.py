@@ -86,7 +86,6 @@ def deadlocks_in(folder: Path) -> list[str]:
         text = path.read_text(errors="replace")
         for section in text.split("Found one Java-level deadlock:")[1:]:
             names = re.findall(r'^(".*"):$', section.partition("Java stack information")[0], re.MULTILINE)
-            found.append(
-                f"JVM {path.stem.removeprefix('java-')} has a deadlock between {' and '.join(names)}"
-            )
+            pid = path.stem.removeprefix("java-")
+            found.append(f"JVM {pid} has a deadlock between {' and '.join(names)}")
     return found

@@ -68,9 +68,8 @@ class Execution:
 
     async def _spawn(self, launch: Launch, *, counts_as_work: bool) -> Child:
         deadline = Deadline(EXEC_SECONDS + 10, waiting_for=f"{launch.command[0]} to start")
-        return await off_loop(
-            deadline, partial(spawn, launch, self._session.tree.walk, counts_as_work=counts_as_work)
-        )
+        start = partial(spawn, launch, self._session.tree.walk, counts_as_work=counts_as_work)
+        return await off_loop(deadline, start)
 
     async def wait_ended(self, seconds: float) -> JobExit | None:
         """Until the command exits, the session has a breach, or the time is up."""
@@ -96,9 +95,8 @@ class Execution:
         if job and job.status and not breach:
             # A job that fills the disk between two samples fails by itself, and that is no verdict.
             with suppress(Overdue):
-                if breach := await off_loop(
-                    Deadline(PROBE_SECONDS, waiting_for="the disks"), self._watch.disk.sample
-                ):
+                deadline = Deadline(PROBE_SECONDS, waiting_for="the disks")
+                if breach := await off_loop(deadline, self._watch.disk.sample):
                     tenure.write_journal(breach=breach)
         if breach:
             tenure.events.note("stopping", reason=breach.reason, cause=breach.cause)
@@ -111,24 +109,20 @@ class Execution:
         self._kill_spinners()
         is_ctrl_c = breach is not None and breach.exit_code == Exit.SIGNALLED + signal.SIGINT
         signum = signal.SIGINT if is_ctrl_c else stop_signal(settings)
-        has_ended = self.child is None or self.child.exit is not None
-        stopped = await off_loop(
-            Deadline(longest_stop(settings) + 30, waiting_for="the job to be stopped"),
-            partial(
-                stop_tree,
-                session.tree,
-                signum,
-                settings.grace,
-                linger=has_ended and not breach,
-                in_a_hurry=session.hurry.is_set,
-            ),
+        ended_itself = not breach and (self.child is None or self.child.exit is not None)
+        stop = partial(
+            stop_tree,
+            session.tree,
+            signum,
+            settings.grace,
+            linger=ended_itself,
+            in_a_hurry=session.hurry.is_set,
         )
+        stopped = await off_loop(Deadline(longest_stop(settings) + 30, waiting_for="the job to stop"), stop)
         self._watch.end()
         session.job = None
-        stopped = stopped._replace(
-            signalled=[p for p in stopped.signalled if p.pid not in self._watch.spinners]
-        )
-        processes = tally(self._tenure.record.processes, stopped, after_own_exit=has_ended and not breach)
+        stopped = stopped._replace(signalled=self._watch.without_spinners(stopped.signalled))
+        processes = tally(self._tenure.record.processes, stopped, after_own_exit=ended_itself)
         self._tenure.amend(processes=processes._replace(reaped=processes.reaped + len(self._spinners)))
 
     def _kill_spinners(self) -> None:
@@ -148,7 +142,7 @@ class Execution:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(give_way_to_a_hurry)
             try:
-                processes = [p for p in session.tree.walk() if p.pid not in self._watch.spinners]
+                processes = self._watch.without_spinners(session.tree.walk())
                 deadline = Deadline(DUMP_SECONDS + 1, waiting_for="the dump")
                 await off_loop(deadline, partial(save_dump, self._tenure.run, processes, reason))
             except (OSError, Overdue) as error:

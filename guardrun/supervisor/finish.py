@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from guardrun.config.units import counted
 from guardrun.errors import explain
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.folders import remove_tree
@@ -14,11 +13,13 @@ from guardrun.results.provenance import read_source
 from guardrun.store.files import remove, write_file
 from guardrun.store.request import MUTANT_ROUND
 from guardrun.supervisor.tenure import Tenure
+from guardrun.words import counted
 
 REPORT_SECONDS = 120
 CLEAN_UP_SECONDS = 120
 FINISH_SECONDS = 360
 FAILURES_PER_ROUND = 10
+_ONLY_WHILE_UNFINISHED = ("environment.json", "reserve", "pulse", "cancel", "existing.json")
 
 
 def close_round(tenure: Tenure, crash_logs: Sequence[str] = (), written_by: float | None = None) -> Round:
@@ -34,9 +35,8 @@ def close_round(tenure: Tenure, crash_logs: Sequence[str] = (), written_by: floa
         tenure.note(f"Ignored {counted(findings.stale, 'stale report')} that the job did not write.")
     for note in (*findings.notes, *(f"{problem}." for problem in findings.problems)):
         tenure.note(note)
-    ending = verdict.judge_round(journal.job, journal.breach, findings, request.settings)._replace(
-        number=journal.round
-    )
+    ending = verdict.judge_round(journal.job, journal.breach, findings, request.settings)
+    ending = ending._replace(number=journal.round)
     if request.prove and journal.round == MUTANT_ROUND:
         passed_before, _ = reports.passed_and_failed(run, 1)
         passed, failed = reports.passed_and_failed(run, MUTANT_ROUND)
@@ -94,9 +94,7 @@ def finish(
 
 
 def leave(tenure: Tenure) -> None:
-    remove(
-        *(tenure.run / name for name in ("environment.json", "reserve", "pulse", "cancel", "existing.json"))
-    )
+    remove(*(tenure.run / name for name in _ONLY_WHILE_UNFINISHED))
     tenure.queue.leave(tenure.run.id)
 
 

@@ -38,20 +38,16 @@ def claim(tenure: Tenure) -> None:
 
 def pending(store: Store) -> list[str]:
     queue = Queue(store)
-    due = store.ids_in("hooks")
-    return [
-        run_id for run_id in due if not queue.is_active(run_id) and not is_claimed(store / "hooks" / run_id)
-    ]
+    finished = [run_id for run_id in store.ids_in("hooks") if not queue.is_active(run_id)]
+    return [run_id for run_id in finished if not is_claimed(store / "hooks" / run_id)]
 
 
 def run_pending(store: Store) -> Iterator[str]:
     """Yields what went wrong."""
     for run in map(store.run, pending(store)):
         with suppress(Refusal):
-            record = run.record()
-            if record.state is State.FINISHED and (
-                problem := run_hook(store, record, run.request().settings, os.environ)
-            ):
+            record, settings = run.record(), run.request().settings
+            if record.state is State.FINISHED and (problem := run_hook(store, record, settings, os.environ)):
                 yield problem
         remove(store / "hooks" / run.id)
 
@@ -96,10 +92,8 @@ def _execute(
     with open(os.memfd_create("record"), "rb") as stdin:
         write_all(stdin.fileno(), f"{codec.dumps(record)}\n".encode())
         stdin.seek(0)
-        launch = Launch(
-            settings.on_finish or (), cwd, {**environment, **summary}, (stdin.fileno(), output, output)
-        )
-        child = spawn(launch, tree.walk)
+        stdio = stdin.fileno(), output, output
+        child = spawn(Launch(settings.on_finish or (), cwd, {**environment, **summary}, stdio), tree.walk)
     deadline = Deadline(HOOK_SECONDS, waiting_for="on_finish")
     deadline.holds_in_time(
         lambda: reaper.poll(child) or interrupted() or os.fstat(output).st_size > LARGEST_LOG

@@ -230,14 +230,12 @@ class _Keeper:
         tenure.publish(stopping=True)
         tenure.amend(pids=tenure.record.pids._replace(keeper=os.getpid(), supervisor=self._supervisor.pid))
         # An EXIT trap that prints must not block, or die of SIGPIPE.
-        output.start(tenure.run, tenure.settings, partial(setattr, self._shared.reporter, "mid_line"))
-        take_over(
-            tenure, self._tree, lost(f"guardrun's supervisor {how}"), self._release_lock, self.is_interrupted
-        )
+        output.start(tenure.run, tenure.settings, self._shared.reporter)
+        why = lost(f"guardrun's supervisor {how}")
+        take_over(tenure, self._tree, why, self._release_lock, self.is_interrupted)
         output.drain()
-        Deadline(SHORTEST_FLUSH, waiting_for="the output's reader").holds_in_time(
-            lambda: not output.undelivered
-        )
+        deadline = Deadline(SHORTEST_FLUSH, waiting_for="the output's reader")
+        deadline.holds_in_time(lambda: not output.undelivered)
 
     def _release_lock(self) -> None:
         if lock := self._shared.lock:

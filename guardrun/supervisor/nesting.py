@@ -11,9 +11,8 @@ from guardrun.store.run import Run
 def enclosing_runs(queue: Queue) -> list[tuple[Run, Request]]:
     """Innermost first."""
     running = {pulse.watcher: (run, request) for run, request in queue.running() if (pulse := run.pulse())}
-    return (
-        [running[process.identity] for process in lineage() if process.identity in running] if running else []
-    )
+    ancestors = (process.identity for process in lineage()) if running else ()
+    return [running[identity] for identity in ancestors if identity in running]
 
 
 def has_the_turn(settings: Settings, enclosing: list[tuple[Run, Request]]) -> bool:

@@ -17,6 +17,7 @@ from guardrun.host.spawn import wait_readable
 from guardrun.host.terminal import Terminal
 from guardrun.store.log import LogWriter
 from guardrun.store.run import Run
+from guardrun.supervisor.reporter import Reporter
 
 CHUNK = MIB
 DEFAULT_PIPE_SIZE = 65536
@@ -137,9 +138,12 @@ class Output:
                 self._relays[stream] = _Relay(source, stream if foreground else None)
         self.stdio = ends[0], ends[1], ends[2]
 
-    def start(self, run: Run, settings: Settings, on_mid_line: Callable[[bool], object]) -> None:
+    def start(self, run: Run, settings: Settings, reporter: Reporter) -> None:
+        def note_cursor(chunk: bytes) -> None:
+            reporter.mid_line = not chunk.endswith(b"\n")
+
         self.log = LogWriter(run, settings.log_limit)
-        self._relays[2].on_delivery = lambda chunk: on_mid_line(not chunk.endswith(b"\n"))
+        self._relays[2].on_delivery = note_cursor
         for relay in self._each():
             relay.start(self.log, re.compile(settings.stall_ignore) if settings.stall_ignore else None)
 

@@ -90,16 +90,10 @@ class Readiness:
             return f"{local_time(request.at)}, its --at"
         if awaited := [run_id for run_id in request.after if self._verdict(run_id) is None]:
             return f"run {awaited[0]} to pass"
-        same_disks = (
-            request.cwd,
-            request.temp_dir,
-            settings.watch,
-            settings.caches,
-            disk.full_floor(settings),
-        )
-        if same_disks not in self._disks:
-            self._disks[same_disks] = self.look_at_disks(request)[1]
-        if breach := self._disks[same_disks]:
+        disks = request.cwd, request.temp_dir, settings.watch, settings.caches, disk.full_floor(settings)
+        if disks not in self._disks:
+            self._disks[disks] = self.look_at_disks(request)[1]
+        if breach := self._disks[disks]:
             return f"disk space: {breach.cause}. {breach.remedy}"
         return None
 
@@ -121,9 +115,8 @@ def pointing_to_clean(breach: Breach, settings: Settings, mount: str) -> Breach:
     for cache in settings.caches:
         with suppress(OSError), os.scandir(cache) as entries:
             if any(entries) and mount_of(cache) == mount:
-                return breach._replace(
-                    remedy=f"{breach.remedy}. `guardrun clean` lists this lane's caches there"
-                )
+                hint = "`guardrun clean` lists this lane's caches there"
+                return breach._replace(remedy=f"{breach.remedy}. {hint}")
     return breach
 
 

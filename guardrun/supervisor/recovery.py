@@ -63,8 +63,8 @@ def take_over(
             tenure.write_journal(breach=journal.breach or why)
         written_by = journal.job_ended_at and journal.job_ended_at + longest_stop(settings)
         rounds.append(close_round(tenure, written_by=written_by))
-    breach = None if is_decided(rounds, tenure.request) else why if rounds else journal.breach or why
-    finish(tenure, rounds, breach, release_lock)
+    cut_short_by = why if rounds else journal.breach or why
+    finish(tenure, rounds, None if is_decided(rounds, tenure.request) else cut_short_by, release_lock)
 
 
 def _note_lookalikes(tenure: Tenure) -> None:
@@ -135,11 +135,9 @@ def resume(store: Store, run: Run, claim: Claim) -> Tenure:
 
 
 def _request_like(record: Record | None, store: Store) -> Request:
-    lane, command, cwd = (
-        (record.lane, record.command, Path(record.cwd)) if record else ("default", (), Path("/"))
-    )
+    lane, cwd = (record.lane, Path(record.cwd)) if record else ("default", Path("/"))
     return Request(
-        command=command,
+        command=record.command if record else (),
         cwd=cwd,
         checkout=cwd,
         # Retention by these must remove nothing: the user's own settings are unknown.

@@ -64,11 +64,8 @@ class Turn:
 
     def _prepare_turn(self) -> Breach | None:
         tenure, settings = self._tenure, self._tenure.settings
-        private_tmp = None
-        if settings.private_tmp:
-            private_tmp = Path(
-                self._request.temp_dir or "/tmp", f"guardrun-{tenure.run.id}-{os.urandom(4).hex()}"
-            )
+        temp_name = f"guardrun-{tenure.run.id}-{os.urandom(4).hex()}"
+        private_tmp = Path(self._request.temp_dir or "/tmp", temp_name) if settings.private_tmp else None
         cgroup = self._session.job_cgroup
         # Synced for a submitted run, or a power cut could have it run twice.
         tenure.write_journal(
@@ -103,10 +100,12 @@ class Turn:
         await execution.stop(self._session.breach)
         if self._session.breach or (ended and ended.status == 0):
             return self._session.breach
-        problem = (
-            f"exited with {ended.status}" if ended else f"did not end within {duration(PREFLIGHT_SECONDS)}"
-        )
-        problem = f"could not start ({not_started.cause})" if not_started else problem
+        if not_started:
+            problem = f"could not start ({not_started.cause})"
+        elif ended:
+            problem = f"exited with {ended.status}"
+        else:
+            problem = f"did not end within {duration(PREFLIGHT_SECONDS)}"
         shown = command[2] if command[:2] == ("sh", "-c") else shlex.join(command)
         return _unprepared(f"the preflight `{shown[:200]}` {problem}", "Its output is in the run's log")
 
@@ -116,16 +115,19 @@ class Turn:
             mutation.apply_patch(tenure.run, request.checkout)
         elif request.prove and (problems := restore_patched_files(tenure)):
             return _unprepared(problems[0])
-        if request.fresh:
-            found = caches.clean(
-                tenure.queue, tenure.settings, request.checkout, apply=True, run_id=tenure.run.id
-            )
-            removed = [str(cache.path) for cache in found if cache.removed]
-            tenure.amend(removed_caches=tuple(dict.fromkeys((*tenure.record.removed_caches, *removed))))
-            if kept := next((cache for cache in found if cache.kept_because), None):
-                cause = f"--fresh could not clear {kept.path}: {kept.kept_because}"
-                return _unprepared(cause, "Run again once that has changed")
+        if request.fresh and (breach := self._clear_caches()):
+            return breach
         reports.note_existing(tenure.run, request)
+        return None
+
+    def _clear_caches(self) -> Breach | None:
+        tenure, checkout = self._tenure, self._request.checkout
+        found = caches.clean(tenure.queue, tenure.settings, checkout, apply=True, run_id=tenure.run.id)
+        removed = [str(cache.path) for cache in found if cache.removed]
+        tenure.amend(removed_caches=tuple(dict.fromkeys((*tenure.record.removed_caches, *removed))))
+        if kept := next((cache for cache in found if cache.kept_because), None):
+            cause = f"--fresh could not clear {kept.path}: {kept.kept_because}"
+            return _unprepared(cause, "Run again once that has changed")
         return None
 
     def _out_of_time(self) -> Breach | None:
@@ -172,20 +174,16 @@ class Turn:
             await off_loop(Deadline(SAVE_SECONDS, waiting_for="the record to be saved"), self._tenure.save)
 
     async def _close(self, job: JobExit | None) -> None:
-        tenure = self._tenure
+        session, tenure = self._session, self._tenure
         if tenure.journal.breach:
             tenure.write_journal(job=job or JobExit())
             if tenure.journal.breach.reason is Reason.DISK_FLOOR:
                 self.watch.disk.hold_back_the_queue()
         deadline = Deadline(REPORT_SECONDS + 30, waiting_for="the round to be judged")
-        ending = await off_loop(deadline, partial(close_round, tenure, self.watch.jvms.crash_logs))
+        ending = await off_loop(deadline, partial(close_round, tenure, [*self.watch.jvms.crash_logs]))
         self.rounds.append(ending)
         if self._request.has_rounds:
             await self._save()
-            self._session.reporter.say(
-                f"Round {ending.number} of {self._request.rounds}: verdict={ending.verdict}"
-            )
+            session.reporter.say(f"Round {ending.number} of {self._request.rounds}: verdict={ending.verdict}")
         if remaining := tenure.record.processes.remaining:
-            self._session.stop(
-                _unprepared(f"process {remaining[0].pid} of the last round could not be killed")
-            )
+            session.stop(_unprepared(f"process {remaining[0].pid} of the last round could not be killed"))

@@ -49,9 +49,7 @@ class _Supervisor:
         self._session = session = Session(self._shared, self._channel)
         self._tenure.amend(pids=Pids(session.keeper.pid, os.getpid()))
         self._tenure.publish(watcher=myself().identity, cgroup=session.enclosure.name)
-        session.output.start(
-            self._tenure.run, self._tenure.settings, partial(setattr, session.reporter, "mid_line")
-        )
+        session.output.start(self._tenure.run, self._tenure.settings, session.reporter)
         self._hear_keeper()
         self._hear_bell()
         async with anyio.create_task_group() as tasks:
@@ -99,10 +97,8 @@ class _Supervisor:
     async def _flush_output(self, timeout_left: float) -> None:
         """A slow reader holds nobody up by now. It has the rest of the timeout, unless a guard stopped it."""
         session, output = self._session, self._session.output
-        is_complete = self._tenure.record.outcome is Outcome.COMPLETED
-        deadline = Deadline(
-            max(SHORTEST_FLUSH, timeout_left * is_complete), waiting_for="the output's reader"
-        )
+        seconds = timeout_left if self._tenure.record.outcome is Outcome.COMPLETED else 0
+        deadline = Deadline(max(SHORTEST_FLUSH, seconds), waiting_for="the output's reader")
         self._is_dismissed = False
         pause = 0.001
         while output.undelivered and deadline.left and not self._is_dismissed:

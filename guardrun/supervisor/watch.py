@@ -4,7 +4,6 @@ import signal
 import time
 from contextlib import suppress
 
-from guardrun.config.units import counted
 from guardrun.guards import progress
 from guardrun.host.deadline import Deadline
 from guardrun.host.disk import Reading
@@ -16,6 +15,7 @@ from guardrun.supervisor.session import Session
 from guardrun.supervisor.watch_disk import DiskWatch
 from guardrun.supervisor.watch_jvms import JvmWatch
 from guardrun.supervisor.watch_memory import MemoryWatch
+from guardrun.words import counted
 
 FIRST_PAUSE = 0.02  # a young job is sampled often, so that its first children are soon in the ledger
 LONGEST_PAUSE = 1.0
@@ -55,6 +55,9 @@ class Watch:
         self._count_cpu([])
         self._tenure.publish(memory=0, stopping=False)
 
+    def without_spinners(self, processes: list[Process]) -> list[Process]:
+        return [process for process in processes if process.pid not in self.spinners]
+
     async def run(self) -> None:
         self.disk.start()
         try:
@@ -68,7 +71,7 @@ class Watch:
 
     async def _sample(self) -> None:
         session, now = self._session, time.monotonic()
-        processes = [process for process in session.tree.walk() if process.pid not in self.spinners]
+        processes = self.without_spinners(session.tree.walk())
         cost = time.monotonic() - now
         cpu_before, sampled_before, self._sampled_at = self._cpu, self._sampled_at, now
         self._count_cpu(processes)

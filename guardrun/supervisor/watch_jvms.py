@@ -1,5 +1,6 @@
 """Notices each JVM of the job once, and checks its heap."""
 
+from collections import deque
 from contextlib import suppress
 from functools import partial
 
@@ -21,16 +22,15 @@ class JvmWatch:
         self._tenure = tenure
         # For each process: the thread count at which it was last found not to be a JVM. One may yet load one.
         self._judged: dict[tuple[int, int, str], float] = {}
-        self.crash_logs: list[str] = []
+        self.crash_logs: deque[str] = deque(maxlen=REMEMBERED_CRASH_LOGS)
 
     async def check(self, processes: list[Process]) -> Breach | None:
         threaded = {(p.pid, p.start_ticks, p.name): p for p in processes if p.threads >= jvm.FEWEST_THREADS}
         self._judged = {key: threads for key, threads in self._judged.items() if key in threaded}
         if due := {key: p for key, p in threaded.items() if p.threads > self._judged.get(key, 0)}:
+            deadline = Deadline(INSPECTION_SECONDS, waiting_for="JVM heaps")
             with suppress(Overdue):  # the next sample tries again
-                return await off_loop(
-                    Deadline(INSPECTION_SECONDS, waiting_for="JVM heaps"), partial(self._inspect, due)
-                )
+                return await off_loop(deadline, partial(self._inspect, due))
         return None
 
     def _inspect(self, due: dict[tuple[int, int, str], Process]) -> Breach | None:
@@ -40,9 +40,7 @@ class JvmWatch:
                 found = jvm.inspect(process)
                 self._judged[key] = float("inf") if found else process.threads
                 if found:
-                    self.crash_logs = [*self.crash_logs, *jvm.crash_logs(process.pid)][
-                        -REMEMBERED_CRASH_LOGS:
-                    ]
+                    self.crash_logs.extend(jvm.crash_logs(process.pid))
                     breach = breach or check_heap(found, self._tenure.settings)
                     self._list(found, is_oversize=breach is not None)
         return breach

@@ -121,6 +121,5 @@ class MemoryWatch:
             return Breach(Reason.MEMORY_LIMIT, cause, "Raise lane_memory, or run less at once in this lane")
         place = "its cgroup" if self._cgroup or self._session.enclosure.name else "the host"
         cause = f"the job was killed, and the OOM kills in {place} rose from {before} to {now}"
-        return Breach(
-            Reason.OOM_KILL, cause, "Run it again when the machine is less busy, or raise memory_reserve"
-        )
+        remedy = "Run it again when the machine is less busy, or raise memory_reserve"
+        return Breach(Reason.OOM_KILL, cause, remedy)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from guardrun.config.units import counted
 from guardrun.model import Reason, Record, State, Verdict, epoch, timestamp
 from guardrun.results.flaky import FlakyTest, find_flaky
 from guardrun.store import presence
@@ -16,6 +15,7 @@ from guardrun.views.explanation import source_summary
 from guardrun.views.status import activity
 from guardrun.views.summary import hang_lines, process_lines
 from guardrun.views.text import counts, ending, seconds_run, seconds_waited, span, title, utc
+from guardrun.words import counted, listed
 
 COLUMNS = ("Run", "Lane", "Job", "Result", "Started", "Ended", "Waited", "Ran", "Head", "Tests")
 _CLOCK_SLACK = 60  # between a file's time and the record in it
@@ -41,16 +41,8 @@ class Item(NamedTuple):
         times = utc(record.started_at), utc(record.finished_at)
         spans = span(seconds_waited(record)), span(seconds_run(record))
         head = source_summary(record.source) if record.source else "-"
-        return (
-            record.id,
-            record.lane,
-            title(record),
-            ending(record),
-            *times,
-            *spans,
-            head,
-            counts(record.tests),
-        )
+        names = record.id, record.lane, title(record)
+        return *names, ending(record), *times, *spans, head, counts(record.tests)
 
 
 class Digest(NamedTuple):
@@ -114,13 +106,10 @@ class Digest(NamedTuple):
 
 
 def flaky_evidence(flaky: FlakyTest) -> str:
-    def some(run_ids: list[str]) -> str:
-        return ", ".join(run_ids[:3]) + (f" and {len(run_ids) - 3:,} more" if len(run_ids) > 3 else "")
-
     at = f", at {flaky.head[:10]}" if flaky.head else ""
     if flaky.passed_in == flaky.failed_in:
-        return f"failed and passed in {some(flaky.failed_in)}{at}"
-    return f"failed in {some(flaky.failed_in)}; passed in {some(flaky.passed_in)}{at}"
+        return f"failed and passed in {listed(flaky.failed_in, 3)}{at}"
+    return f"failed in {listed(flaky.failed_in, 3)}; passed in {listed(flaky.passed_in, 3)}{at}"
 
 
 def gather(queue: Queue, since: float, lane: str | None) -> Digest:

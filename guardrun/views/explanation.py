@@ -2,29 +2,24 @@
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 
-from guardrun.config.units import counted, size
+from guardrun.config.units import size
 from guardrun.model import Record, Source
 from guardrun.store import log
 from guardrun.store.overview import Live
 from guardrun.store.run import Run
 from guardrun.supervisor.dumps import deadlocks_in, saved_dumps
 from guardrun.views.status import activity
-from guardrun.views.summary import failure_lines, process_lines
+from guardrun.views.summary import failure_lines, process_lines, result_fields
 from guardrun.views.text import counts, plain, seconds_run, seconds_waited, span, utc, without_colours
+from guardrun.words import counted, listed
 
 QUOTED_LINES = 10
 
 
 def explain_run(run: Run, record: Record, live: Live | None) -> list[str]:
-    state = (
-        f"verdict={record.verdict} outcome={record.outcome} exit={record.exit_code}"
-        if record.outcome
-        else record.state
-    )
-    headline = f"Run {record.id}{f' ({record.name})' if record.name else ''}: {state}"
-    headline += f" reason={record.reason}" if record.reason else ""
+    name = f" ({record.name})" if record.name else ""
+    headline = f"Run {record.id}{name}: {result_fields(record) if record.outcome else record.state}"
     lines = [plain(headline), plain(record.message or (activity(record, live) if live else "")), ""]
     previous = None
     for label, text in _facts(run, record):
@@ -41,19 +36,14 @@ def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
     yield "Lane", record.lane
     if record.source:
         yield "Source", source_summary(record.source)
-    yield (
-        "Time",
-        f"queued {utc(record.queued_at)} UTC, waited {span(seconds_waited(record))}"
-        + (f", ran {span(seconds_run(record))}" if record.started_at else ""),
-    )
+    ran = f", ran {span(seconds_run(record))}" if record.started_at else ""
+    yield "Time", f"queued {utc(record.queued_at)} UTC, waited {span(seconds_waited(record))}{ran}"
     if record.tests:
         yield "Tests", counts(record.tests)
     yield from (("Tests", line) for line in failure_lines(record, 200))
     for one in record.rounds or ():
-        yield (
-            "Rounds",
-            f"{one.number}: {one.reason or one.verdict}, exit {one.exit_code}  {counts(one.tests)}".rstrip(),
-        )
+        result = f"{one.reason or one.verdict}, exit {one.exit_code}  {counts(one.tests)}"
+        yield "Rounds", f"{one.number}: {result.rstrip()}"
     yield from _resources(record)
     if record.outcome and record.processes.recorded:
         processes = record.processes
@@ -65,7 +55,7 @@ def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
     for folder in saved_dumps(run)[-5:]:
         yield from (("Dump", f"{deadlock}.") for deadlock in deadlocks_in(folder))
         yield "Dump", str(folder)
-    yield from (("Crash log", str(path)) for path in Path(run / "files").rglob("hs_err_pid*.log"))
+    yield from (("Crash log", str(path)) for path in (run / "files").rglob("hs_err_pid*.log"))
     if record.usage.log_dropped:
         yield "Log", f"{size(record.usage.log_dropped)} of {size(record.usage.log_bytes or 0)} was dropped"
     yield "Files", str(run.path)
@@ -79,22 +69,14 @@ def _resources(record: Record) -> Iterator[tuple[str, str]]:
         yield "Memory", f"{peak}; limit {size(record.memory_limit or 0)}, {how}"
         yield "CPU", span(usage.cpu_seconds)
     for disk in usage.disks:
-        yield (
-            "Disk",
-            (
-                f"{disk.mount}: {size(disk.free_at_start)} free at the start, "
-                f"{size(disk.lowest_free)} at its lowest; floor {size(disk.floor)}"
-            ),
-        )
+        free = f"{size(disk.free_at_start)} free at the start, {size(disk.lowest_free)} at its lowest"
+        yield "Disk", f"{disk.mount}: {free}; floor {size(disk.floor)}"
     heaps: dict[int | None, list[str]] = {}
     for jvm in record.jvms:
         heaps.setdefault(jvm.heap, []).append(jvm.name)
     for heap, names in heaps.items():
         shown = "an unknown" if heap is None else f"a {size(heap)}"
-        yield (
-            "JVMs",
-            f"{counted(len(names), 'JVM')} with {shown} heap: {', '.join(list(dict.fromkeys(names))[:3])}",
-        )
+        yield "JVMs", f"{counted(len(names), 'JVM')} with {shown} heap: {listed([*dict.fromkeys(names)], 3)}"
 
 
 def source_summary(source: Source) -> str:

@@ -41,6 +41,5 @@ def screen(store: Store, overview: Overview, height: int) -> RenderableType:
         lines += _run_lines(entry, lane_width, "yellow")
     if len(overview.queued) > fitting:
         lines.append(_line(f"  … and {len(overview.queued) - fitting:,} more", "dim"))
-    return Group(
-        _line(f"guardrun at {utc(overview.as_of)} UTC (Ctrl-C to leave)", "dim"), Text(), machine, *lines
-    )
+    heading = _line(f"guardrun at {utc(overview.as_of)} UTC (Ctrl-C to leave)", "dim")
+    return Group(heading, Text(), machine, *lines)

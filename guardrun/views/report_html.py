@@ -1,5 +1,7 @@
 """The report as one page that needs no network and runs no script."""
 
+from collections.abc import Callable
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from guardrun.model import Record
@@ -21,6 +23,17 @@ def _tail(item: Item) -> list[str]:
     return [without_colours(line)[:300] for line in log.last_lines(item.run, TAIL_LINES)]
 
 
+_FILTERS: dict[str, Callable[..., object]] = {
+    "title": title,
+    "ending": ending,
+    "tone": _tone,
+    "counts": counts,
+    "tail": _tail,
+    "evidence": flaky_evidence,
+    "failures": lambda record: failure_lines(record, SHOWN_FAILURES),
+}
+
+
 def render(digest: Digest) -> str:
     environment = Environment(
         loader=PackageLoader("guardrun.views"),
@@ -30,11 +43,7 @@ def render(digest: Digest) -> str:
         lstrip_blocks=True,
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
-    environment.filters |= {"title": title, "ending": ending, "tone": _tone, "counts": counts, "tail": _tail}
-    environment.filters |= {
-        "evidence": flaky_evidence,
-        "failures": lambda r: failure_lines(r, SHOWN_FAILURES),
-    }
+    environment.filters |= _FILTERS
     axis = charts.TimeAxis(digest) if digest.items else None
     return environment.get_template("report.html").render(
         digest=digest,

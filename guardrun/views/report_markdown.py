@@ -33,9 +33,8 @@ def render(digest: Digest) -> str:
         lines += ["", f"### {heading} ({len(items):,})", ""]
         for item in items:
             record = item.record
-            lines.append(
-                f"- `{record.id}` {_prose(title(record))} ({_prose(record.lane)}): **{ending(record)}**"
-            )
+            name = _prose(f"{title(record)} ({record.lane})")
+            lines.append(f"- `{record.id}` {name}: **{ending(record)}**")
             lines += [f"  - {_prose(remark)}" for remark in (*item.remarks, counts(record.tests)) if remark]
             lines += [f"  - {_code(line)}" for line in failure_lines(record, SHOWN_FAILURES)]
     if digest.flaky:

@@ -12,7 +12,8 @@ from guardrun.host.deadline import Deadline
 from guardrun.model import Record
 from guardrun.store.files import write_all
 from guardrun.views.summary import closing_lines, has_more_to_say
-from guardrun.views.text import plain, shortened
+from guardrun.views.text import plain
+from guardrun.words import shortened
 
 FLUSH_SECONDS = 5
 REMINDER_SECONDS = 300

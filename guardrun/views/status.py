@@ -14,11 +14,8 @@ def activity(record: Record, live: Live) -> str:
         return f"waits for {live.waiting_for}"
     if record.state is State.QUEUED or live.memory is None:
         return "is starting"
-    output = (
-        "no output yet"
-        if live.seconds_since_output is None
-        else f"output {span(live.seconds_since_output)} ago"
-    )
+    quiet = live.seconds_since_output
+    output = "no output yet" if quiet is None else f"output {span(quiet)} ago"
     return f"{span(live.seconds_left)} left, {live.cpu_share or 0:.0%} CPU, {size(live.memory)}, {output}"
 
 
@@ -30,13 +27,8 @@ def machine_lines(overview: Overview) -> list[tuple[str, str]]:
     lines = [("Lock", f"held by {overview.lock_holder}" if overview.lock_holder else "free")]
     lines += room_lines(overview.room)
     paused = ", ".join("every lane" if lane == ALL_LANES else lane for lane in overview.paused)
-    lines.append(
-        (
-            "Daemon",
-            ("running" if overview.daemon_running else "not running")
-            + (f"; paused: {paused}" if paused else ""),
-        )
-    )
+    daemon = "running" if overview.daemon_running else "not running"
+    lines.append(("Daemon", f"{daemon}; paused: {paused}" if paused else daemon))
     return lines + [("Damaged", problem) for problem in overview.damaged]
 
 
@@ -46,23 +38,15 @@ def room_lines(room: Room) -> list[tuple[str, str]]:
         for watched, sample in room.disks
     ]
     if memory := room.memory:
-        lines.append(
-            (
-                "Memory",
-                f"{size(memory.free)} left in {memory.place}; floor {size(room.memory_floor)}".replace(
-                    "in the host", "on the host"
-                ),
-            )
-        )
+        where = f"in {memory.place}" if memory.cgroup else "on the host"
+        lines.append(("Memory", f"{size(memory.free)} left {where}; floor {size(room.memory_floor)}"))
     return lines + [("Unknown", problem) for problem in room.problems]
 
 
 def status_lines(overview: Overview) -> list[str]:
     lines = table(machine_lines(overview))
     for heading, entries in (("Running", overview.running), ("Queued", overview.queued)):
-        rows = table(
-            [(record.id, record.lane, age(record), title(record)) for record, _ in entries], indent="  "
-        )
+        rows = table([(run.id, run.lane, age(run), title(run)) for run, _ in entries], indent="  ")
         lines += ["", f"{heading} ({len(entries):,})"] if entries else []
         for row, (record, live) in zip(rows, entries, strict=True):
             lines += [row, f"      {plain(activity(record, live))}"]

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable
 
-from guardrun.config.units import counted
 from guardrun.model import Outcome, ProcessName, Record
-from guardrun.views.text import counts, seconds_run, span
+from guardrun.views.text import STATUS_WORDS, counts, seconds_run, span
+from guardrun.words import counted
 
 SHOWN_FAILURES = 10
 
 
+def result_fields(record: Record) -> str:
+    fields = f"verdict={record.verdict} outcome={record.outcome} exit={record.exit_code}"
+    return f"{fields} reason={record.reason}" if record.reason else fields
+
+
 def last_line(record: Record) -> str:
-    line = f"{record.id} verdict={record.verdict} outcome={record.outcome} exit={record.exit_code}"
-    line += f" reason={record.reason}" if record.reason else ""
+    line = f"{record.id} {result_fields(record)}"
     details = [span(seconds_run(record))] if record.started_at else []
     details += [counts(record.tests)] if record.tests else []
     if broken := [failure.test for failure in record.failures if failure.status != "flaky"]:
@@ -33,13 +37,10 @@ def failure_lines(record: Record, most: int) -> list[str]:
             seen.setdefault((failure.test, failure.status), (failure.message, []))[1].append(number)
     lines = []
     for (test, status), (message, numbers) in list(seen.items())[:most]:
-        rounds = (
-            f" in round{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}" if record.rounds else ""
-        )
-        label = {"preparation_failed": "failed in preparation", "build_failures": "failed to build"}.get(
-            status, status
-        )
-        lines.append(f"{test} {label}{rounds}" + (f": {message}" if message else ""))
+        line = f"{test} {STATUS_WORDS.get(status, status)}"
+        if record.rounds:
+            line += f" in {'rounds' if len(numbers) > 1 else 'round'} {', '.join(map(str, numbers))}"
+        lines.append(f"{line}: {message}" if message else line)
     return lines + ([f"… and more: see `guardrun show {record.id}`"] if len(seen) > most else [])
 
 
@@ -64,7 +65,7 @@ def process_lines(record: Record) -> list[str]:
 
 def hang_lines(record: Record) -> list[str]:
     is_hang = record.reason is not None and record.reason.is_hang
-    return [f"`guardrun show {record.id}` says what it was doing."] * is_hang
+    return [f"`guardrun show {record.id}` says what it was doing."] if is_hang else []
 
 
 def closing_lines(record: Record) -> list[str]:

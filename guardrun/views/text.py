@@ -7,7 +7,17 @@ from collections.abc import Iterable, Sequence
 
 from guardrun.config.units import duration
 from guardrun.model import Record, Tests, epoch
+from guardrun.words import counted, shortened
 
+STATUS_WORDS = {
+    "flaky": "flaky",
+    "failed": "failed",
+    "errored": "errored",
+    "preparation_failed": "failed in preparation",
+    "build_failures": "failed to build",
+    "skipped": "skipped",
+    "filtered": "filtered out",
+}
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _TERMINAL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
 
@@ -19,10 +29,6 @@ def plain(text: str) -> str:
 
 def without_colours(line: str) -> str:
     return plain(re.sub(_TERMINAL_SEQUENCE, "", line).expandtabs())
-
-
-def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: max(0, width - 1)] + "…"
 
 
 def table(rows: Iterable[Sequence[str]], indent: str = "") -> list[str]:
@@ -47,16 +53,18 @@ def ending(record: Record) -> str:
 
 
 def seconds_waited(record: Record) -> float:
-    end = record.started_at or record.finished_at
-    return max(0.0, (epoch(end) if end else time.time()) - epoch(record.queued_at))
+    return _seconds_between(record.queued_at, record.started_at or record.finished_at)
 
 
 def seconds_run(record: Record) -> float | None:
     if record.started_at is None:
         return None
-    return max(
-        0.0, (epoch(record.finished_at) if record.finished_at else time.time()) - epoch(record.started_at)
-    )
+    return _seconds_between(record.started_at, record.finished_at)
+
+
+def _seconds_between(start: str, end: str | None) -> float:
+    """Until now, if there is no end yet."""
+    return max(0.0, (epoch(end) if end else time.time()) - epoch(start))
 
 
 def span(seconds: float | None) -> str:
@@ -66,19 +74,8 @@ def span(seconds: float | None) -> str:
 def counts(tests: Tests | None) -> str:
     if tests is None:
         return ""
-    labels = {
-        "flaky": "flaky",
-        "failed": "failed",
-        "errored": "errored",
-        "preparation_failed": "failed in preparation",
-        "build_failures": "failed to build",
-        "skipped": "skipped",
-        "filtered": "filtered out",
-    }
-    parts = [
-        f"{tests.passed:,} passed",
-        *(f"{n:,} {label}" for name, label in labels.items() if (n := getattr(tests, name))),
-    ]
+    others = (f"{count:,} {words}" for name, words in STATUS_WORDS.items() if (count := getattr(tests, name)))
+    parts = [f"{tests.passed:,} passed", *others]
     if tests.extra_attempts:
-        parts.append(f"{tests.extra_attempts:,} extra attempt{'s' * (tests.extra_attempts > 1)}")
+        parts.append(counted(tests.extra_attempts, "extra attempt"))
     return ", ".join(parts) + (" (partial)" if tests.partial else "")
