@@ -58,6 +58,7 @@ def test_a_file_saved_on_windows_just_works(box):
         ("timeout = 0", "timeout: expected a duration above zero"),
         ("timeout = inf", "timeout: expected a duration"),
         ("timeout = 5m", "not valid TOML"),
+        ('\ntimeout =\xa0"5m"', r"""(at line 2, column 10) in 'timeout =\xa0"5m"'"""),
         ('stall_ignore = "("', "expected a regular expression"),
         ('jvm_mode = "strict"', "expected one of default, force, observe"),
         ('[lanes.other]\ngrace = "soon"', "[lanes.other]: grace: expected"),

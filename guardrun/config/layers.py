@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
@@ -68,9 +69,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise Refusal(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         hint = 'Text, sizes and durations go in straight quotes, as in timeout = "5m".'
-        raise Refusal(f"{path} is not valid TOML: {error}. {hint}") from None
+        raise Refusal(f"{path} is not valid TOML: {error}{_line_at_fault(text, error)}. {hint}") from None
     except OSError as error:
         raise Refusal(f"Cannot read {explain(error)}.") from None
+
+
+def _line_at_fault(text: str, error: Exception) -> str:
+    """Spelled in ASCII, so that a no-break space or a curly quote shows."""
+    number = re.search(r"at line (\d+)", str(error))
+    return " in " + ascii(text.split("\n")[int(number[1]) - 1][:80]) if number else ""
 
 
 def check_names(table: Mapping[str, Any], place: str, also: Iterable[str] = ()) -> None:
