@@ -99,12 +99,17 @@ def test_after_a_double_crash_the_next_comer_recovers_the_run(box, recoverer):
     assert box.guardrun("audit").code == 0
 
 
-def test_recovery_outruns_a_job_that_keeps_forking(box):
-    run = box.start(
-        "trap '' TERM; touch holding; while [ $SECONDS -lt 50 ]; do sleep 50 & sleep 0.01; done",
-        "--grace",
-        "0.2s",
-    )
+FORKERS = {
+    "all the time": "touch holding; while [ $SECONDS -lt 50 ]; do sleep 50 & sleep 0.01; done",
+    # The crowd is killed between the parent and the last child, which gives that child time to fork.
+    "when its parent dies": "for _ in {1..300}; do sleep 50 & done; mkfifo alive; "
+    "(read <alive; sleep 50 &) & exec 7>alive; hold",
+}
+
+
+@pytest.mark.parametrize("forker", FORKERS)
+def test_recovery_outruns_a_job_that_forks(box, forker):
+    run = box.start(f"trap '' TERM; {FORKERS[forker]}", "--grace", "0.2s")
     pids = box.holding()["pids"]
     kill_together(pids["keeper"], pids["supervisor"])
     box.guardrun("reap")
