@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from box import PASSED, ending
+from box import PASSED, ending, wait_for
 
 STALLED = "interrupted stalled none 124"
 SAYING = "for _ in {1..20}; do echo %s; read -t 0.2 <>../gate; done; true"
@@ -81,6 +81,21 @@ def test_a_preflight_runs_inside_the_turn_and_must_pass(box):
 
 
 @pytest.mark.needs("root")
+@pytest.mark.parametrize("flags", [("--report", "slow/*.xml"), ("--fresh", "--caches", "slow")])
+def test_a_cancel_does_not_wait_for_slow_preparations(box, flags):
+    (box / "slow").mkdir()
+    box.inject(hang_listing=box / "slow")
+    run = box.start("touch ran", *flags)
+    wait_for((box / "slow/asked").exists)
+    run.terminate()
+
+    assert run.finish().code == 143
+    assert ending(box.records()[0]) == "not_started cancelled none 143"
+    assert ("half deleted" in str(box.records()[0]["notes"])) == ("--fresh" in flags)
+    assert not box.is_locked()
+    assert not (box / "ran").exists()
+
+
 def test_a_hung_python_is_dumped_with_its_stack(box):
     box.write(
         "hang.py",

@@ -57,6 +57,25 @@ def test_a_bad_report_is_named_and_costs_the_pass_but_not_the_counts(box, make, 
     assert cause in record["message"]
 
 
+@pytest.mark.parametrize(
+    "pattern", ["**/*.xml", "build/**/report.xml", "**/deep/**/r*.xml", "$PWD/*/**/*.xml"]
+)
+def test_two_stars_match_any_depth_and_follow_no_link(box, pattern):
+    box.shell("mkdir -p 'build/[a]/deep'; ln -s . build/self; ln -s .. build/up")
+    script = "cd 'build/[a]/deep'; " + reporting(a="pass")
+    record = box.run(script, "--report", pattern.replace("$PWD", str(box.work)))
+
+    assert (ending(record), record["tests"]["passed"]) == (PASSED, 1)
+
+
+def test_an_artifact_that_is_a_directory_is_kept_with_what_the_job_wrote_there(box):
+    box.write("shots/old.png")
+    record = box.run("mkdir shots/deep; touch shots/new.png shots/deep/new.png", "--artifact", "shots")
+
+    kept = box.folder(record["id"]) / "files/round-1/shots"
+    assert set(kept.rglob("*.png")) == {kept / "new.png", kept / "deep/new.png"}
+
+
 def test_an_interrupted_run_keeps_partial_counts_and_no_verdict(box):
     record = box.run(reporting(a="pass", b="fail") + "hold", *REPORT, "--timeout", "1s")
 

@@ -74,6 +74,17 @@ def test_a_command_that_cannot_start_has_no_verdict(box, command, code):
     assert ending(box.records()[0]) == f"not_started start_failed none {code}"
 
 
+@pytest.mark.parametrize("command", ["make && make test", "CI=1"])
+def test_shell_syntax_in_place_of_a_program_gets_a_hint(box, command):
+    assert "sh -c" in box.guardrun("run", command).err
+
+
+def test_a_file_size_limit_is_not_called_a_full_disk(box):
+    done = box.shell("ulimit -f 1; guardrun run true")
+
+    assert (done.code, "File too large" in done.err) == (125, True)
+
+
 def test_a_script_without_a_first_line_goes_to_sh(box):
     box.write("script", "echo ran").chmod(0o755)
 

@@ -1,12 +1,27 @@
-"""Measures and removes directory trees, never through a symbolic link."""
+"""Searches, measures and removes directory trees, never through a symbolic link."""
 
+import glob
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from guardrun.host.mounts import mounts
+
+
+def expand(pattern: str, root: Path) -> Iterator[Path]:
+    """As bash's globstar does. Python's own ** follows links, and two that form loops keep it for ever."""
+    parts = Path(pattern).parts
+    if "**" not in parts:
+        yield from (root / name for name in glob.iglob(pattern, root_dir=root))
+        return
+    stars = parts.index("**")
+    for top in expand(str(Path(*parts[:stars])), root):
+        for folder, subfolders, _ in os.walk(top):
+            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            yield from expand("/".join(parts[stars + 1 :]) or "*", Path(folder))
 
 
 def disk_usage(folder: Path) -> int:

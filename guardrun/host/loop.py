@@ -32,3 +32,24 @@ class Wakeup:
             await self._event.wait()
         if self._event.is_set():
             self._event = anyio.Event()
+
+
+async def off_loop_unless(
+    is_moot: Callable[[], object], wakeup: Wakeup, deadline: Deadline, function: Callable[[], T]
+) -> T | None:
+    """Like `off_loop`, but the call is also abandoned, for None, when a wake-up finds it moot."""
+    result = None
+
+    async def give_way() -> None:
+        while not is_moot():
+            await wakeup.pause(deadline.seconds)
+        tasks.cancel_scope.cancel()
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(give_way)
+            result = await off_loop(deadline, function)
+            tasks.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+    return result

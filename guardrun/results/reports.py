@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from guardrun.config.units import MIB, size
 from guardrun.errors import explain
-from guardrun.host.folders import disk_usage
+from guardrun.host.folders import disk_usage, expand
 from guardrun.model import Failure, Tests
 from guardrun.results.parsing import BadReport, parse_report
 from guardrun.results.rows import Results, Status
@@ -45,7 +45,7 @@ class Findings(NamedTuple):
 
 def note_existing(run: Run, request: Request) -> None:
     """Before a round: remember the files that are there already, so that they are not taken as its own."""
-    existing = _matching(request, (*request.settings.report, *request.settings.artifact, CRASH_LOGS))
+    existing = _matching(request, (*request.settings.report, *_kept_patterns(request)))
     if any(abs(time.time() - status.st_mtime) < CLOCK_GRAIN for status in existing.values()):
         time.sleep(CLOCK_GRAIN)  # or a rewrite of the same size could get the same time
     if existing:
@@ -66,7 +66,7 @@ def collect(
         return _signature(status) not in before and (not written_by or status.st_mtime <= written_by)
 
     matched = _matching(request, request.settings.report)
-    to_keep = _matching(request, (*request.settings.artifact, CRASH_LOGS, *map(glob.escape, crash_logs)))
+    to_keep = _matching(request, (*_kept_patterns(request), *map(glob.escape, crash_logs)))
     reports = {path: status for path, status in matched.items() if is_fresh(status)}
     others = {path: status for path, status in to_keep.items() if is_fresh(status)}
     results, problems = _read_all(reports, request.cwd)
@@ -79,13 +79,19 @@ def collect(
     return findings._replace(notes=_keep(run, number, reports | others, request.cwd))
 
 
+def _kept_patterns(request: Request) -> list[str]:
+    """An artifact that is a directory stands for all that is in it."""
+    artifacts = request.settings.artifact
+    contents = (f"{pattern}/**" for pattern in artifacts if not pattern.endswith("**"))
+    return [*artifacts, *contents, CRASH_LOGS]
+
+
 def _matching(request: Request, patterns: Iterable[str]) -> dict[Path, os.stat_result]:
     found: dict[tuple[int, int], tuple[Path, os.stat_result]] = {}
     for pattern in patterns:
-        names = glob.iglob(os.path.expanduser(pattern), root_dir=request.cwd, recursive=True)
-        for name in sorted(islice(names, MOST_FILES + 1)):
+        for name in sorted(islice(expand(os.path.expanduser(pattern), request.cwd), MOST_FILES + 1)):
             with suppress(OSError):  # a broken link
-                status = (path := Path(os.path.normpath(request.cwd / name))).stat()
+                status = (path := Path(os.path.normpath(name))).stat()
                 found.setdefault((status.st_dev, status.st_ino), (path, status))
     return dict(found.values())
 

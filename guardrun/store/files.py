@@ -135,8 +135,9 @@ class Slot(Generic[T]):
 
     def write(self, value: T, *, sync: bool = False) -> None:
         line = f"{codec.dumps(value)}\n".encode().ljust(SLOT_BYTES, b"\n")
-        if os.pwrite(self._descriptor, line, 0) < len(line):
-            raise OSError("the disk is full")
+        written = 0
+        while written < len(line):
+            written += os.pwrite(self._descriptor, line[written:], written)
         if sync:
             os.fdatasync(self._descriptor)
 

@@ -1,7 +1,7 @@
 """One command from its start to an empty tree: a round of the job, or the preflight."""
 
-import errno
 import os
+import re
 import signal
 import time
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from guardrun.errors import explain
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.disk import PROBE_SECONDS
 from guardrun.host.identity import send
-from guardrun.host.loop import off_loop
+from guardrun.host.loop import off_loop, off_loop_unless
 from guardrun.host.reaper import Child, reaper
 from guardrun.host.signals import CANCELLING
 from guardrun.host.spawn import EXEC_SECONDS, Launch, spawn
@@ -133,27 +133,19 @@ class Execution:
 
     async def _dump(self, reason: Reason) -> None:
         session = self._session
-
-        async def give_way_to_a_hurry() -> None:
-            while not session.hurry.is_set():
-                await session.wakeup.pause(DUMP_SECONDS)
-            tasks.cancel_scope.cancel()
-
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(give_way_to_a_hurry)
-            try:
-                processes = self._watch.without_spinners(session.tree.walk())
-                deadline = Deadline(DUMP_SECONDS + 1, waiting_for="the dump")
-                await off_loop(deadline, partial(save_dump, self._tenure.run, processes, reason))
-            except (OSError, Overdue) as error:
-                self._tenure.note(f"No dump was saved: {explain(error)}.")
-            tasks.cancel_scope.cancel()
+        try:
+            processes = self._watch.without_spinners(session.tree.walk())
+            save = partial(save_dump, self._tenure.run, processes, reason)
+            deadline = Deadline(DUMP_SECONDS + 1, waiting_for="the dump")
+            await off_loop_unless(session.hurry.is_set, session.wakeup, deadline, save)
+        except (OSError, Overdue) as error:
+            self._tenure.note(f"No dump was saved: {explain(error)}.")
 
 
 def _start_failure(error: OSError | Overdue) -> Breach:
-    is_missing = isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ENOTDIR)
-    if is_missing:
-        remedy = "Check the name, PATH and any #! line"
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        is_shell_syntax = re.match(r"[\w-]+[\s=;|&]", error.filename or "")
+        remedy = "Give shell syntax to `sh -c`" if is_shell_syntax else "Check the name, PATH and any #! line"
         return Breach(Reason.START_FAILED, explain(error), remedy, Exit.NOT_FOUND)
     remedy = "Check that it is an executable file" if isinstance(error, PermissionError) else ""
     return Breach(Reason.START_FAILED, explain(error), remedy, Exit.NOT_EXECUTABLE)

@@ -14,7 +14,7 @@ from guardrun.config.units import duration
 from guardrun.errors import Refusal, explain
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.disk import Reading
-from guardrun.host.loop import off_loop
+from guardrun.host.loop import off_loop, off_loop_unless
 from guardrun.model import Breach, JobExit, Reason, Round, State, timestamp
 from guardrun.results import mutation, reports, verdict
 from guardrun.results.provenance import read_source
@@ -49,18 +49,27 @@ class Turn:
         """Play the rounds. Returns what kept one that was due from starting, if anything did."""
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self.watch.run)
-            breach = await self._prepared(self._prepare_turn, PREPARATION_SECONDS) or await self._preflight()
+            breach = await self._prepared(self._prepare_turn) or await self._preflight()
             while not breach and not verdict.is_decided(self.rounds, self._request):
                 breach = await self._play(len(self.rounds) + 1)
             self._tasks.cancel_scope.cancel()
         return breach
 
-    async def _prepared(self, step: Callable[[], Breach | None], seconds: float) -> Breach | None:
+    async def _prepared(
+        self,
+        step: Callable[[], Breach | None],
+        seconds: float = PREPARATION_SECONDS,
+        *,
+        may_abandon: bool = False,
+    ) -> Breach | None:
+        session, deadline = self._session, Deadline(seconds, waiting_for="the preparations")
         try:
-            breach = await off_loop(Deadline(seconds, waiting_for="the preparations"), step)
+            breach = await off_loop_unless(
+                lambda: may_abandon and session.breach, session.wakeup, deadline, step
+            )
         except (OSError, Overdue, Refusal) as error:
             breach = _unprepared(explain(error).rstrip("."))
-        return self._session.breach or breach
+        return session.breach or breach
 
     def _prepare_turn(self) -> Breach | None:
         tenure, settings = self._tenure, self._tenure.settings
@@ -109,16 +118,27 @@ class Turn:
         shown = command[2] if command[:2] == ("sh", "-c") else shlex.join(command)
         return _unprepared(f"the preflight `{shown[:200]}` {problem}", "Its output is in the run's log")
 
-    def _prepare_round(self, number: int) -> Breach | None:
+    async def _prepare_round(self, number: int) -> Breach | None:
         tenure, request = self._tenure, self._request
-        if request.prove and number == MUTANT_ROUND:
-            mutation.apply_patch(tenure.run, request.checkout)
-        elif request.prove and (problems := restore_patched_files(tenure)):
-            return _unprepared(problems[0])
-        if request.fresh and (breach := self._clear_caches()):
+        # A patch is never abandoned, or it could still be going in while it is taken back.
+        if request.prove and (breach := await self._prepared(partial(self._patch_for, number))):
             return breach
-        reports.note_existing(tenure.run, request)
+        if request.fresh and (breach := await self._freshen()):
+            return breach
+        return await self._prepared(partial(reports.note_existing, tenure.run, request), may_abandon=True)
+
+    def _patch_for(self, number: int) -> Breach | None:
+        if number == MUTANT_ROUND:
+            mutation.apply_patch(self._tenure.run, self._request.checkout)
+        elif problems := restore_patched_files(self._tenure):
+            return _unprepared(problems[0])
         return None
+
+    async def _freshen(self) -> Breach | None:
+        breach = await self._prepared(self._clear_caches, caches.CLEAN_SECONDS, may_abandon=True)
+        if breach and breach is self._session.breach:
+            self._tenure.note("A cache may be half deleted. `guardrun clean --apply` deletes the rest.")
+        return breach
 
     def _clear_caches(self) -> Breach | None:
         tenure, checkout = self._tenure, self._request.checkout
@@ -138,9 +158,7 @@ class Turn:
     async def _play(self, number: int) -> Breach | None:
         session, tenure, request = self._session, self._tenure, self._request
         session.forget_hang()
-        seconds = PREPARATION_SECONDS + (caches.CLEAN_SECONDS if request.fresh else 0)
-        breach = session.breach or await self._prepared(partial(self._prepare_round, number), seconds)
-        if breach := breach or self._out_of_time():
+        if breach := session.breach or await self._prepare_round(number) or self._out_of_time():
             return breach
 
         started_at = tenure.journal.started_at or timestamp()

@@ -13,7 +13,7 @@ from guardrun.store.run import Damaged, Missing, Run
 from guardrun.supervisor.dumps import deadlocks_in, saved_dumps
 from guardrun.views.explanation import source_summary
 from guardrun.views.status import activity
-from guardrun.views.summary import hang_lines, process_lines
+from guardrun.views.summary import hang_lines, note_lines, process_lines
 from guardrun.views.text import counts, ending, seconds_run, seconds_waited, span, title, utc
 from guardrun.words import counted, listed
 
@@ -32,7 +32,7 @@ class Item(NamedTuple):
         record = self.record
         deadlocks = [f"{found}." for folder in saved_dumps(self.run)[-1:] for found in deadlocks_in(folder)]
         first = f"{self.doing[0].upper()}{self.doing[1:]}." if self.doing else record.message or ""
-        return [first, *deadlocks, *hang_lines(record), *record.notes, *process_lines(record)]
+        return [first, *deadlocks, *hang_lines(record), *note_lines(record), *process_lines(record)]
 
     @property
     def row(self) -> tuple[str, ...]:

@@ -63,6 +63,11 @@ def process_lines(record: Record) -> list[str]:
     return lines
 
 
+def note_lines(record: Record) -> list[str]:
+    """Those that the message does not say already."""
+    return [note for note in record.notes if note not in (record.message or "")]
+
+
 def hang_lines(record: Record) -> list[str]:
     is_hang = record.reason is not None and record.reason.is_hang
     return [f"`guardrun show {record.id}` says what it was doing."] if is_hang else []
@@ -70,5 +75,5 @@ def hang_lines(record: Record) -> list[str]:
 
 def closing_lines(record: Record) -> list[str]:
     message = [record.message] if record.message and has_more_to_say(record) else []
-    details = [*record.notes, *process_lines(record), *failure_lines(record, SHOWN_FAILURES)]
+    details = [*note_lines(record), *process_lines(record), *failure_lines(record, SHOWN_FAILURES)]
     return [*details, *message, *hang_lines(record), last_line(record)]

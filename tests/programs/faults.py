@@ -48,6 +48,15 @@ def hang_statvfs_once_there_is(trigger):
     before("statvfs", lambda _: time.sleep(50 * os.path.exists(trigger)))
 
 
+def hang_listing(folder):
+    def hang(path=""):
+        if str(path).rstrip("/") == folder:
+            os.mkdir(f"{folder}/asked")
+            time.sleep(50)
+
+    before("scandir", hang)
+
+
 def crash(plan):
     """Die just before the n-th change that one command, and the supervisor that it forks, make."""
     if not plan or plan["command"] not in sys.orig_argv:
