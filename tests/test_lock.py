@@ -126,6 +126,24 @@ def test_a_nested_run_takes_the_deadlines_of_the_one_around_it(box):
     assert '"timeout": 25200.0' in (box.folder(inner["id"]) / "request.json").read_text()
 
 
+STOPPED_INSIDE = "guardrun run --timeout 0.2s sleep 50"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (STOPPED_INSIDE, "interrupted timeout none 124"),
+        (f"guardrun run {STOPPED_INSIDE}", "interrupted timeout none 124"),
+        ("guardrun run --preflight false true", "interrupted preflight_failed none 75"),
+        (f"{STOPPED_INSIDE} || exit 3", "completed fail 3"),
+        (f"{STOPPED_INSIDE}; guardrun run sh -c 'exit 124'", "completed fail 124"),
+        (f"{STOPPED_INSIDE} || true", PASSED),
+    ],
+)
+def test_a_job_that_exits_as_a_stopped_run_inside_it_did_has_no_verdict(box, script, expected):
+    assert ending(box.run(script)) == expected
+
+
 def test_deleting_the_lock_file_does_not_let_two_jobs_in(box):
     box.start("hold")
     box.holding()

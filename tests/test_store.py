@@ -110,3 +110,14 @@ def test_an_unknown_run_is_refused(box, reference):
     for command in ("show", "logs", "wait", "cancel", "dump", "export"):
         assert "guardrun list" in box.refusal(command, reference)
     assert not box.state.exists()
+
+
+def test_a_run_whose_state_directory_is_deleted_ends_truthfully_and_says_so(box):
+    run = box.start("hold; exit 4")
+    box.holding()
+    box.state.rename(box / "gone")
+    box.release()
+    done = run.finish()
+
+    assert done.code == 4
+    assert "The record could not be saved" in done.err

@@ -79,6 +79,14 @@ def test_shell_syntax_in_place_of_a_program_gets_a_hint(box, command):
     assert "sh -c" in box.guardrun("run", command).err
 
 
+def test_a_working_directory_that_has_gone_is_named_as_such(box):
+    (box / "checkout").mkdir()
+    record = box.run("true", "--preflight", f"rmdir {box / 'checkout'}", cwd=box / "checkout")
+
+    assert ending(record) == "not_started start_failed none 127"
+    assert "working directory" in record["message"]
+
+
 def test_a_file_size_limit_is_not_called_a_full_disk(box):
     done = box.shell("ulimit -f 1; guardrun run true")
 

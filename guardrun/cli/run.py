@@ -52,7 +52,8 @@ def main(arguments: argparse.Namespace) -> int:
         same_checkout = outer.checkout == context.place.checkout
         settings, _ = context.inheriting(Inheritance(run.id, outer.settings, same_checkout))
     caller = caller._replace(environment=without_injections(caller.environment, nested=True))
-    request = requests.build(command, context.place, settings, caller, options, nested=nested)
+    inside = enclosing[0][0].id if enclosing else None
+    request = requests.build(command, context.place, settings, caller, options, nested=nested, inside=inside)
     files = requests.patch_file(options, request.checkout)
 
     def accept() -> intake.Accepted:

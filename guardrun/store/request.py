@@ -22,7 +22,8 @@ class Request(NamedTuple):
     temp_dir: str | None = None
     name: str | None = None
     submitted: bool = False
-    nested: bool = False
+    nested: bool = False  # it has the turn already
+    inside: str | None = None  # the run whose job started it
     fresh: bool = False
     repeat: int | None = None
     spinners: int = 0

@@ -21,6 +21,7 @@ from guardrun.host.signals import CANCELLING
 from guardrun.host.spawn import EXEC_SECONDS, Launch, spawn
 from guardrun.model import Breach, Exit, JobExit, Reason
 from guardrun.supervisor.dumps import DUMP_SECONDS, save_dump
+from guardrun.supervisor.nesting import take_inner_stop
 from guardrun.supervisor.session import Session
 from guardrun.supervisor.stop import longest_stop, stop_signal, stop_tree, tally
 from guardrun.supervisor.watch import Watch
@@ -62,7 +63,7 @@ class Execution:
                 self._watch.spinners = {child.pid for child in self._spinners}
                 self.child = session.job = await self._spawn(launch, counts_as_work=True)
             except (OSError, Overdue) as error:
-                return _start_failure(error)
+                return _start_failure(error, request.cwd)
         self._watch.begin(is_round=is_round)
         return None
 
@@ -91,6 +92,8 @@ class Execution:
                 # A shutdown or an outer run signals the job and guardrun alike, perhaps the job first.
                 await anyio.sleep(CANCEL_RACE_SECONDS)
                 breach = session.breach
+        inner_stop = job and take_inner_stop(tenure.run, job)
+        breach = breach or inner_stop
         tenure.write_journal(job=job or JobExit(), job_ended_at=time.time(), breach=breach)
         if job and job.status and not breach:
             # A job that fills the disk between two samples fails by itself, and that is no verdict.
@@ -104,7 +107,7 @@ class Execution:
 
     async def stop(self, breach: Breach | None) -> None:
         session, settings = self._session, self._tenure.settings
-        if breach and breach.reason and breach.reason.is_hang:
+        if breach and breach.reason and breach.reason.is_hang and not session.tree.is_empty():
             await self._dump(breach.reason)
         self._kill_spinners()
         is_ctrl_c = breach is not None and breach.exit_code == Exit.SIGNALLED + signal.SIGINT
@@ -142,10 +145,16 @@ class Execution:
             self._tenure.note(f"No dump was saved: {explain(error)}.")
 
 
-def _start_failure(error: OSError | Overdue) -> Breach:
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        is_shell_syntax = re.match(r"[\w-]+[\s=;|&]", error.filename or "")
-        remedy = "Give shell syntax to `sh -c`" if is_shell_syntax else "Check the name, PATH and any #! line"
-        return Breach(Reason.START_FAILED, explain(error), remedy, Exit.NOT_FOUND)
-    remedy = "Check that it is an executable file" if isinstance(error, PermissionError) else ""
-    return Breach(Reason.START_FAILED, explain(error), remedy, Exit.NOT_EXECUTABLE)
+def _start_failure(error: OSError | Overdue, cwd: Path) -> Breach:
+    is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+    subject = getattr(error, "filename", None) or ""
+    if subject == str(cwd):
+        remedy = "That was to be the job's working directory"
+    elif is_missing and re.match(r"[\w-]+[\s=;|&]", subject):
+        remedy = "Give shell syntax to `sh -c`"
+    elif is_missing:
+        remedy = "Check the name, PATH and any #! line"
+    else:
+        remedy = "Check that it is an executable file" if isinstance(error, PermissionError) else ""
+    code = Exit.NOT_FOUND if is_missing else Exit.NOT_EXECUTABLE
+    return Breach(Reason.START_FAILED, explain(error), remedy, code)

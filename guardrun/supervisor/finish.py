@@ -12,6 +12,7 @@ from guardrun.results import mutation, reports, verdict
 from guardrun.results.provenance import read_source
 from guardrun.store.files import remove, write_file
 from guardrun.store.request import MUTANT_ROUND
+from guardrun.supervisor.nesting import INNER_STOP, tell_outer_run
 from guardrun.supervisor.tenure import Tenure
 from guardrun.words import counted
 
@@ -19,7 +20,7 @@ REPORT_SECONDS = 120
 CLEAN_UP_SECONDS = 120
 FINISH_SECONDS = 360
 FAILURES_PER_ROUND = 10
-_ONLY_WHILE_UNFINISHED = ("environment.json", "reserve", "pulse", "cancel", "existing.json")
+_ONLY_WHILE_UNFINISHED = ("environment.json", "reserve", "pulse", "cancel", "existing.json", INNER_STOP)
 
 
 def close_round(tenure: Tenure, crash_logs: Sequence[str] = (), written_by: float | None = None) -> Round:
@@ -80,12 +81,15 @@ def finish(
         started_at=tenure.journal.started_at if rounds else None,
         finished_at=timestamp(),
     )
+    if tenure.request.inside:
+        tell_outer_run(tenure.store.run(tenure.request.inside), tenure.run.id, ending)
     if tenure.settings.on_finish:
         with suppress(OSError):
             write_file(tenure.store / "hooks" / tenure.run.id, b"")
     if is_saved := tenure.save():
         leave(tenure)
     else:  # it stays unfinished, to be finished from its journal, but holds nobody up
+        tenure.note(f"The record could not be saved in {tenure.run.path}.")
         tenure.queue.step_back(tenure.run.id)
     release_lock()
     tenure.queue.ring_all()
