@@ -12,6 +12,11 @@ from benchmarks.measuring import Rows, core_shares, interleaved, ms, pss, wait_f
 from benchmarks.tools import Guardrun, Tool
 
 JOBS_IN_LINE = 12
+# As guardrun does, this keeps structlog from importing rich.
+ONLY_THE_LIBRARIES = (
+    "import sys; sys.modules['rich'] = None; import argparse, json, os, anyio, filelock, structlog; "
+    "anyio.run(anyio.to_thread.run_sync, int); os._exit(0)"
+)
 
 
 def start_up(tools: list[Tool]) -> Rows:
@@ -21,9 +26,11 @@ def start_up(tools: list[Tool]) -> Rows:
         guardrun.call(*guardrun.running("--stall", f"{next(changes)}s", "true"))
 
     actions = [partial(tool.call, *tool.running("true")) for tool in tools]
-    *usual, changed = interleaved([*actions, after_a_change], 15)
+    only_the_libraries = partial(guardrun.call, sys.executable, "-c", ONLY_THE_LIBRARIES)
+    *usual, changed, libraries = interleaved([*actions, after_a_change, only_the_libraries], 15)
     yield "`run -- true`", "2 × `tq`", [*map(ms, usual)]
     yield "The same, just after a settings change", "", [ms(changed)]
+    yield "Python with only the libraries and a loop", "", [ms(libraries)]
 
 
 def status(tools: list[Tool]) -> Rows:
@@ -68,13 +75,19 @@ def output(tools: list[Tool]) -> Rows:
         tool.forget()
 
     actions = [partial(into_a_pipe, tool, *tool.running(*job)) for tool in tools]
-    *times, bare = interleaved([*actions, partial(into_a_pipe, tools[0], *job)], 5)
+    relayed = ("sh", "-c", '"$@" | cat', "-", *job)
+    actions += [partial(into_a_pipe, tools[0], *command) for command in (job, relayed)]
+    *times, bare, through_cat = interleaved(actions, 5)
     yield "1 GiB of output", f"2 × a bare pipe ({ms(bare)})", [*map(ms, times)]
+    yield "The same with `cat` in guardrun's place", "", [ms(through_cat)]
 
 
 def idle_daemon(tools: list[Tool]) -> Rows:
     daemons = [[tool.daemon()] if tool.can_queue else [] for tool in tools]
+    python = tools[0].start(sys.executable, "-c", "import time; time.sleep(35)")
     time.sleep(3)
     shares = zip(daemons, core_shares(daemons, 30), strict=True)
     yield "Idle daemon, share of a core", "0.05%", [f"{share:.3%}" if pids else "" for pids, share in shares]
     yield "Idle daemon, PSS", "pueue", [pss(pids) if pids else "" for pids in daemons]
+    yield "A Python that only sleeps, PSS", "", [pss([python.pid])]
+    python.wait(60)

@@ -47,11 +47,9 @@ def floor_reaction(tools: list[Tool]) -> Rows:
     writer = (sys.executable, str(Path(__file__).with_name("writer.py")), "small/file", "512", "progress")
     run = guardrun.running("--watch", "small", "--disk-floor", "1g", *writer)
     mount = 'mkdir -p small && mount -t tmpfs -o size=1536m small small && exec "$@"'
+    unshare = ("unshare", "-Urm" if os.geteuid() else "-m")
     for _ in range(9):
-        if (
-            guardrun.start("unshare", "-Urm" if os.geteuid() else "-m", "sh", "-c", mount, "-", *run).wait(60)
-            != 75
-        ):
+        if guardrun.start(*unshare, "sh", "-c", mount, "-", *run).wait(60) != 75:
             yield "Floor crossed to first signal", "100 ms", ["skipped: no private tmpfs can be had"]
             return
         readings.append(struct.unpack("dq", (guardrun.folder / "progress").read_bytes()))

@@ -103,8 +103,5 @@ def parsing(tools: list[Tool]) -> Rows:
     peak = "print(next(line for line in open('/proc/self/status') if 'VmHWM' in line).split()[1])"
     [seconds] = interleaved([partial(guardrun.call, sys.executable, "-c", parse)], 3)
     kib = int(guardrun.output_of(sys.executable, "-c", f"{parse}; {peak}"))
-    yield (
-        "Parsing 100,000 tests with 1 KB of output each",
-        "3,000 ms, 100 MiB",
-        [f"{ms(seconds)}, {kib >> 10} MiB"],
-    )
+    measured = f"{ms(seconds)}, {kib >> 10} MiB"
+    yield "Parsing 100,000 tests with 1 KB of output each", "3,000 ms, 100 MiB", [measured]

@@ -144,30 +144,16 @@ class Pueue(Tool):
     can_queue = True
 
     def __enter__(self) -> Self:
-        create = [
-            "micromamba",
-            "create",
-            "--yes",
-            "--prefix",
-            INSTALLED / "pueue",
-            "-c",
-            "conda-forge",
-            "pueue",
-        ]
-        self._program = installed("pueue/bin/pueue", create)
+        create = ["micromamba", "create", "--yes", "-c", "conda-forge", "--prefix", INSTALLED / "pueue"]
+        self._program = installed("pueue/bin/pueue", [*create, "pueue"])
         self.environment["XDG_RUNTIME_DIR"] = str(self.folder)
         self._daemon = self.start(f"{self._program}d")
         wait_for(lambda: self.start(self._program, "status").wait() == 0)
         return self
 
     def running(self, *job: str) -> list[Any]:
-        return [
-            "sh",
-            "-c",
-            '"$0" wait --quiet "$("$0" add --print-task-id "$1")"',
-            self._program,
-            shlex.join(job),
-        ]
+        add_and_wait = '"$0" wait --quiet "$("$0" add --print-task-id "$1")"'
+        return ["sh", "-c", add_and_wait, self._program, shlex.join(job)]
 
     def queueing(self, *job: str) -> list[Any]:
         return [self._program, "add", shlex.join(job)]
