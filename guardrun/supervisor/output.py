@@ -90,14 +90,19 @@ class _Relay:
             self._is_ending = True
             return b""
         if len(chunk) == DEFAULT_PIPE_SIZE and not self._has_grown:
-            # Only for a flood: large pipes count against a quota that all of the user's processes share.
-            self._has_grown = True
-            with suppress(OSError):
-                fcntl.fcntl(self._source, fcntl.F_SETPIPE_SZ, CHUNK)
+            self._grow_pipes()
         self._log.write(chunk)
         self._speech = hear(self._speech, chunk, self._notice, time.monotonic())
         self._taken += len(chunk)
         return chunk
+
+    def _grow_pipes(self) -> None:
+        """Only for a flood: large pipes count against a quota that all of the user's processes share."""
+        self._has_grown = True
+        for descriptor in filter(None, (self._source, self._destination)):
+            with suppress(OSError):  # not a pipe, or over the quota
+                if fcntl.fcntl(descriptor, fcntl.F_GETPIPE_SZ) < CHUNK:
+                    fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, CHUNK)
 
     def _deliver(self, chunk: bytes) -> None:
         self._writing_since = began = time.monotonic()
