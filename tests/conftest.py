@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 from functools import cache
 
@@ -17,6 +18,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*things): programs on PATH, files, root, or namespaces")
     if config.getoption("--bare-kernel"):
         faults.bare_kernel(True)
+    # After `nohup` or `&` some signals are ignored, and guardrun would rightly pass that on to the jobs.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for signum in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(signum, signal.SIG_DFL)
 
 
 @cache

@@ -82,22 +82,10 @@ class Storm:
         [kind] = self._plan.choices(list(KINDS), [kind.weight for kind in KINDS.values()])
         is_heavy, is_submitted = self._plan.random() < 0.35 or kind == "fill", self._plan.random() < 0.5
         job = Job(len(self.jobs), kind, is_heavy, is_submitted, self.box / f"diaries/{len(self.jobs)}")
-        flags = [
-            "--name",
-            f"job-{job.number}",
-            "--lane",
-            self.lane_of(job),
-            "--lock" if is_heavy else "--no-lock",
-        ]
+        words = ["submit" if is_submitted else "run", "--lock" if is_heavy else "--no-lock"]
+        words += ["--name", f"job-{job.number}", "--lane", self.lane_of(job), *KINDS[kind].flags]
+        words += ["bash", "-c", job.script]
         with open(f"{job.diary}.id", "w") as id_file:
-            words = (
-                "submit" if is_submitted else "run",
-                *flags,
-                *KINDS[kind].flags,
-                "bash",
-                "-c",
-                job.script,
-            )
             job.client = self.call(*words, stdout=id_file if is_submitted else subprocess.DEVNULL)
         self.jobs.append(job)
         self._in_flight.append(job)

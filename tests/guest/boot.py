@@ -18,6 +18,8 @@ PROJECT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "guardrun/guest")
 PACKAGES = "systemd,systemd-sysv,dbus-user-session,libpam-systemd,python3,procps,passwd,mount"
 BUILD_SECONDS, TEST_SECONDS = 1200, 1500
+SANDBOXING = "Protect|Private|Restrict|SystemCall|ReadWrite|Memory|Lock|IP|Device"
+SLOW_DIRECTIVE = rf"(?m)^({SANDBOXING}|Watchdog|.*modprobe@).*"
 
 # The second disk holds the project, and the third is swap: a limit must hold although swap is on.
 FILES = {
@@ -94,21 +96,8 @@ def _trim_boot(root):
     for link in (units / "sysinit.target.wants").iterdir():
         if "journal" not in link.name and link.name != "systemd-tmpfiles-setup.service":
             link.unlink()
-    sandboxing = (
-        "Protect",
-        "Private",
-        "Restrict",
-        "SystemCall",
-        "ReadWrite",
-        "Memory",
-        "Lock",
-        "IP",
-        "Device",
-    )
     for unit in (units / "systemd-journald.service", units / "systemd-logind.service"):
-        lines = unit.read_text().splitlines(keepends=True)
-        kept = [line for line in lines if not line.startswith((*sandboxing, "Watchdog"))]
-        unit.write_text("".join(line for line in kept if "modprobe@" not in line))
+        unit.write_text(re.sub(SLOW_DIRECTIVE, "", unit.read_text()))
 
 
 def stage_project(folder, python, pytest_arguments):
