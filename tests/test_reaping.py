@@ -181,7 +181,7 @@ def test_an_ordinary_user_shares_roots_lock_and_reaps(box):
             theirs.lock.touch(0o644)
             for path in (theirs.root, theirs.work, theirs.home):
                 shutil.chown(path, 54321)
-            theirs.prefix = as_user_who_can_reach(54321, [sys.base_prefix, sys.prefix, PROJECT])
+            theirs.prefix = as_user_who_can_reach(54321, [sys.base_prefix, sys.prefix, PROJECT / "guardrun"])
             record = theirs.run("id -u; grep CapEff /proc/self/status; setsid sleep 50 &")
 
             assert theirs.last.out == "54321\nCapEff:\t0000000000000000\n"
@@ -194,7 +194,7 @@ def test_an_ordinary_user_shares_roots_lock_and_reaps(box):
 
 def as_user_who_can_reach(uid, folders):
     """A command prefix. In a mount namespace of its own, an open folder covers each closed one."""
-    steps = []
+    steps = ["umask 022"]
     for closed in {up for folder in folders for up in Path(folder).parents if not up.stat().st_mode & 1}:
         steps += [f"exec 9<{closed}", f"mount -t tmpfs -o mode=755,size=1m open {closed}"]
         for folder in (Path(folder) for folder in folders if Path(folder).is_relative_to(closed)):
