@@ -178,7 +178,8 @@ def test_an_ordinary_user_shares_roots_lock_and_reaps(box):
     with tempfile.TemporaryDirectory() as folder:
         theirs = Box(Path(folder))
         try:
-            theirs.lock.touch(0o644)
+            theirs.lock.touch()
+            theirs.lock.chmod(0o644)
             for path in (theirs.root, theirs.work, theirs.home):
                 shutil.chown(path, 54321)
             theirs.prefix = as_user_who_can_reach(54321, [sys.base_prefix, sys.prefix, PROJECT / "guardrun"])
