@@ -22,8 +22,17 @@ START_SECONDS = 60
 STOP_SECONDS = 15
 LARGEST_LOG = 1 << 20
 # The daemon outlives its caller and serves others, so it gets none of that caller's secrets.
-_KEPT_VARIABLES = ("HOME", "PATH", "USER", "LOGNAME", "LANG", "TZ", "LD_LIBRARY_PATH")
-_KEPT_PREFIXES = ("XDG_", "LC_", "PYTHON", "DBUS_SESSION_", "GUARDRUN_KEEP_")
+_KEPT_VARIABLES = (
+    "HOME",
+    "PATH",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "TZ",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "LD_LIBRARY_PATH",
+)
+_KEPT_PREFIXES = ("XDG_", "LC_", "PYTHON", "GUARDRUN_KEEP_")
 
 
 def launch(store: Store, task: str, *arguments: str, environment: Mapping[str, str] | None = None) -> Child:
