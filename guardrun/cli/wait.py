@@ -6,7 +6,7 @@ import time
 from guardrun.cli import flags, following
 from guardrun.cli.console import emit_json
 from guardrun.cli.context import Context
-from guardrun.model import Exit, State
+from guardrun.model import Exit, Record, State
 from guardrun.store import presence
 from guardrun.store.overview import live_state
 from guardrun.store.run import Run
@@ -31,8 +31,7 @@ def main(arguments: argparse.Namespace) -> int:
     deadline = following.patience_for(queue, runs, arguments.patience)
     reporter = StderrReporter()
 
-    def doing(run: Run) -> str:
-        record = run.record()
+    def doing(run: Run, record: Record) -> str:
         return activity(record, live_state(queue, run, record, has_daemon=presence.is_running(context.store)))
 
     told_at = time.monotonic()
@@ -40,7 +39,8 @@ def main(arguments: argparse.Namespace) -> int:
         for pending in following.follow(queue, runs, deadline):
             if pending and time.monotonic() - told_at >= 1:
                 told_at = time.monotonic()
-                record, text = pending[0].record(), doing(pending[0])
+                record = pending[0].record()
+                text = doing(pending[0], record)
                 line = f"{record.id} is {record.state}: {text}"
                 # A running job's readings change all the time, and are no news.
                 subject = record.id + (text if record.state is State.QUEUED else "")
@@ -53,7 +53,7 @@ def main(arguments: argparse.Namespace) -> int:
         if record.outcome:
             reporter.finished(record)
         else:
-            reporter.say(f"{run.id} is still {record.state}, and goes on: {doing(run)}.")
+            reporter.say(f"{run.id} is still {record.state}, and goes on: {doing(run, record)}.")
         reporter.flush()
     if arguments.json:
         emit_json(records)

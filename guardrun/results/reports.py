@@ -7,7 +7,7 @@ import shutil
 import stat
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -45,7 +45,7 @@ class Findings(NamedTuple):
 
 def note_existing(run: Run, request: Request) -> None:
     """Before a round: remember the files that are there already, so that they are not taken as its own."""
-    existing = _matching(request, (*request.settings.report, *_kept_patterns(request)))
+    existing = _matching(request, request.settings.report) | _artifacts(request)
     if any(abs(time.time() - status.st_mtime) < CLOCK_GRAIN for status in existing.values()):
         time.sleep(CLOCK_GRAIN)  # or a rewrite of the same size could get the same time
     if existing:
@@ -66,7 +66,7 @@ def collect(
         return _signature(status) not in before and (not written_by or status.st_mtime <= written_by)
 
     matched = _matching(request, request.settings.report)
-    to_keep = _matching(request, (*_kept_patterns(request), *map(glob.escape, crash_logs)))
+    to_keep = _artifacts(request, crash_logs)
     reports = {path: status for path, status in matched.items() if is_fresh(status)}
     others = {path: status for path, status in to_keep.items() if is_fresh(status)}
     results, problems = _read_all(reports, request.cwd)
@@ -79,17 +79,25 @@ def collect(
     return findings._replace(notes=_keep(run, number, reports | others, request.cwd))
 
 
-def _kept_patterns(request: Request) -> list[str]:
+def _with_contents(pattern: str, root: Path) -> Iterator[Path]:
     """An artifact that is a directory stands for all that is in it."""
-    artifacts = request.settings.artifact
-    contents = (f"{pattern}/**" for pattern in artifacts if not pattern.endswith("**"))
-    return [*artifacts, *contents, CRASH_LOGS]
+    for path in expand(pattern, root):
+        yield path
+        if not pattern.endswith("**"):
+            yield from expand("**", path)
 
 
-def _matching(request: Request, patterns: Iterable[str]) -> dict[Path, os.stat_result]:
+def _artifacts(request: Request, crash_logs: Sequence[str] = ()) -> dict[Path, os.stat_result]:
+    patterns = (*request.settings.artifact, CRASH_LOGS, *map(glob.escape, crash_logs))
+    return _matching(request, patterns, _with_contents)
+
+
+def _matching(
+    request: Request, patterns: Iterable[str], search: Callable[[str, Path], Iterator[Path]] = expand
+) -> dict[Path, os.stat_result]:
     found: dict[tuple[int, int], tuple[Path, os.stat_result]] = {}
     for pattern in patterns:
-        for name in sorted(islice(expand(os.path.expanduser(pattern), request.cwd), MOST_FILES + 1)):
+        for name in sorted(islice(search(os.path.expanduser(pattern), request.cwd), MOST_FILES + 1)):
             with suppress(OSError):  # a broken link
                 status = (path := Path(os.path.normpath(name))).stat()
                 found.setdefault((status.st_dev, status.st_ino), (path, status))
