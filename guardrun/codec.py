@@ -20,6 +20,10 @@ def dumps(value: object) -> str:
     return json.dumps(_plain(value))
 
 
+def line(value: object) -> bytes:
+    return f"{dumps(value)}\n".encode()
+
+
 def loads(kind: type[T], text: str | bytes) -> T:
     try:
         return decode(kind, json.loads(text))

@@ -79,7 +79,7 @@ def _write_result(path: Path | None, record: Record) -> str | None:
     try:
         if path:
             with outputs.replacing(path) as file:
-                file.write(f"{codec.dumps(record)}\n".encode())
+                file.write(codec.line(record))
     except Refusal as problem:
         return f"{problem} `guardrun show {record.id} --json` has the record."
     return None

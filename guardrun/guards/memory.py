@@ -7,6 +7,8 @@ from guardrun.config.units import GIB, size, sizes_apart
 from guardrun.model import Breach, Reason
 
 FASTEST_GROWTH = 2 * GIB  # bytes a second
+LIMIT_REMEDY = "Raise memory, or run fewer tests at once"
+LANE_REMEDY = "Raise lane_memory, or run less at once in this lane"
 
 
 class Headroom(NamedTuple):
@@ -43,7 +45,7 @@ def check_limit(used: int, limit: int) -> Breach | None:
     return Breach(
         Reason.MEMORY_LIMIT,
         cause=f"the job's processes used {reading} of memory, above the {most} limit",
-        remedy="Raise memory, or run fewer tests at once",
+        remedy=LIMIT_REMEDY,
         urgent=used > limit * 1.1,
     )
 
@@ -75,7 +77,7 @@ def check_lane(mine: Share, others: Sequence[Share], limit: int) -> Breach | Non
         Reason.MEMORY_LIMIT,
         cause=f"lane {mine.lane} used {reading} of memory, above its {most} limit, "
         f"and this run used {size(mine.used)} of that",
-        remedy="Raise lane_memory, or run less at once in this lane",
+        remedy=LANE_REMEDY,
         urgent=used > limit * 1.1,
     )
 

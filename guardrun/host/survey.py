@@ -8,12 +8,14 @@ from pathlib import Path
 from guardrun.host.identity import Process, arguments, environment, lineage, read_proc, read_process
 
 
-def _others() -> Iterator[Process]:
+def every_process() -> Iterator[Process]:
     import psutil
 
-    for process in filter(None, map(read_process, psutil.pids())):
-        if process.pid != os.getpid() and not process.is_dead:
-            yield process
+    return filter(None, map(read_process, psutil.pids()))
+
+
+def _others() -> Iterator[Process]:
+    return (process for process in every_process() if process.pid != os.getpid() and not process.is_dead)
 
 
 def carrying(variable: str) -> Iterator[tuple[Process, str]]:

@@ -11,6 +11,7 @@ from guardrun.host.cgroup import JobCgroup
 from guardrun.host.deadline import Deadline
 from guardrun.host.identity import Identity, Process, find, myself, read_proc, read_process, send
 from guardrun.host.reaper import become_subreaper, reaper
+from guardrun.host.survey import every_process
 
 Recorder = Callable[[list[Process], list[Process]], None]  # gets the new processes, and all that are alive
 
@@ -135,10 +136,8 @@ def has_children_file() -> bool:
 def _children_lister() -> Callable[[Process], list[int]]:
     if has_children_file():
         return _listed_children
-    import psutil
-
     by_parent: dict[int, list[int]] = {}
-    for process in filter(None, map(read_process, psutil.pids())):
+    for process in every_process():
         by_parent.setdefault(process.parent, []).append(process.pid)
     return lambda parent: by_parent.get(parent.pid, [])
 

@@ -134,7 +134,7 @@ class Slot(Generic[T]):
         self._kind, self._descriptor = kind, descriptor
 
     def write(self, value: T, *, sync: bool = False) -> None:
-        line = f"{codec.dumps(value)}\n".encode().ljust(SLOT_BYTES, b"\n")
+        line = codec.line(value).ljust(SLOT_BYTES, b"\n")
         written = 0
         while written < len(line):
             written += os.pwrite(self._descriptor, line[written:], written)

@@ -97,11 +97,11 @@ class Run:
             ) from None
 
     def save(self, record: Record, *, sync: bool = True) -> None:
-        replace_file(self / "run.json", _encoded(record), sync=sync)
+        replace_file(self / "run.json", codec.line(record), sync=sync)
 
     def reserve_space(self, record: Record) -> None:
         with open(self / "reserve", "wb") as file:
-            os.posix_fallocate(file.fileno(), 0, len(_encoded(record)) + RESERVE_BYTES)
+            os.posix_fallocate(file.fileno(), 0, len(codec.line(record)) + RESERVE_BYTES)
 
     def save_final(self, record: Record) -> None:
         """On a full disk, the record goes into the space that was reserved for it."""
@@ -116,14 +116,10 @@ class Run:
 
     def _save_in_reserve(self, record: Record) -> None:
         # Overwritten rather than deleted: whatever filled the disk would take the freed space first.
-        data = _encoded(record)
+        data = codec.line(record)
         with open(self / "reserve", "r+b", 0) as file:
             write_all(file.fileno(), data)
             file.truncate(len(data))
             os.fsync(file.fileno())
         (self / "reserve").replace(self / "run.json")
         sync_folder(self.path)
-
-
-def _encoded(record: Record) -> bytes:
-    return f"{codec.dumps(record)}\n".encode()

@@ -90,7 +90,7 @@ def _execute(
     cwd = Path(record.cwd if os.path.isdir(record.cwd) else "/")
     tree = OwnTree()
     with open(os.memfd_create("record"), "rb") as stdin:
-        write_all(stdin.fileno(), f"{codec.dumps(record)}\n".encode())
+        write_all(stdin.fileno(), codec.line(record))
         stdin.seek(0)
         stdio = stdin.fileno(), output, output
         child = spawn(Launch(settings.on_finish or (), cwd, {**environment, **summary}, stdio), tree.walk)

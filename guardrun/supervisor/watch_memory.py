@@ -115,10 +115,10 @@ class MemoryWatch:
         settings = self._settings
         if self._cgroup and self._cgroup.events().get("oom"):
             cause = f"the kernel killed the job at its {size(settings.memory)} memory limit"
-            return Breach(Reason.MEMORY_LIMIT, cause, "Raise memory, or run fewer tests at once")
+            return Breach(Reason.MEMORY_LIMIT, cause, memory.LIMIT_REMEDY)
         if self._lane_ooms() > self._lane_ooms_before_round:
             cause = f"the kernel killed the job when lane {settings.lane} reached its memory limit"
-            return Breach(Reason.MEMORY_LIMIT, cause, "Raise lane_memory, or run less at once in this lane")
+            return Breach(Reason.MEMORY_LIMIT, cause, memory.LANE_REMEDY)
         place = "its cgroup" if self._cgroup or self._session.enclosure.name else "the host"
         cause = f"the job was killed, and the OOM kills in {place} rose from {before} to {now}"
         remedy = "Run it again when the machine is less busy, or raise memory_reserve"
