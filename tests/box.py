@@ -51,6 +51,18 @@ def kill_together(*pids):
     wait_for(lambda: not any(map(process_state, pids)))
 
 
+def kill_all_watchers(pids):
+    """The sentinel too, as a reboot does, so that the run is left for the next comer to recover."""
+    parents = {int(stat.parent.name): _parent_in(stat) for stat in Path("/proc").glob("[0-9]*/stat")}
+    kill_together(*(pid for pid, parent in parents.items() if parent == pids["keeper"]), pids["keeper"])
+
+
+def _parent_in(stat):
+    with suppress(OSError):
+        return int(stat.read_bytes().rpartition(b") ")[2].split()[1])
+    return None
+
+
 def ending(record):
     """As in "interrupted timeout none 124"."""
     parts = (record[field] for field in ("outcome", "reason", "verdict", "exit_code"))

@@ -48,7 +48,7 @@ class Shop:
     def take(self, **given):
         request = self.request(**given)
         with Snapshots(self.store, self.box.env) as snapshots:
-            snapshot, self.notes = snapshots.take(request)
+            snapshot, _, self.notes = snapshots.take(request)
         return request._replace(snapshot=snapshot)
 
     def check_out(self, request, which="tested"):

@@ -16,7 +16,7 @@ class Host(NamedTuple):
     mcp_file: str
     how_to_enable: str  # what the user must do after `init`
     hook_event: str = "PreToolUse"
-    shell_tool: str = "Bash"
+    shell_tools: tuple[str, ...] = ("Bash",)
     hook_timeout: int = 10  # in the host's own unit
     cuts_calls_short: bool = False  # even those that keep printing
 
@@ -29,6 +29,7 @@ CLAUDE = Host(
     hooks_file=".claude/settings.json",
     mcp_file=".mcp.json",
     how_to_enable="Start Claude Code again, and approve the MCP server when it asks.",
+    shell_tools=("Bash", "Monitor"),
     cuts_calls_short=True,
 )
 CODEX = Host(
@@ -47,7 +48,7 @@ GEMINI = Host(
     mcp_file=".gemini/settings.json",
     how_to_enable="Start Gemini CLI again, and trust this folder and its hook when it asks.",
     hook_event="BeforeTool",
-    shell_tool="run_shell_command",
+    shell_tools=("run_shell_command",),
     hook_timeout=10_000,
 )
 HOSTS = {host.name: host for host in (CLAUDE, CODEX, GEMINI)}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from guardrun.api import daemon, requests
 from guardrun.api.batch_file import Job, read_batch
 from guardrun.api.context import Context
+from guardrun.api.reuse import check_key
 from guardrun.api.run import Plan
 from guardrun.api.submit import Submitter, outliving
 from guardrun.errors import Refusal
@@ -26,26 +27,21 @@ def submit_batch(context: Context, caller: Caller, file: Path, options: Mapping[
     store, lane, key = context.store, context.settings.lane, options.get("key")
     daemon.check_can_serve(context)
     jobs = read_batch(context.place.cwd / file, context.place.cwd, context.environment)
-    with accepting.storing(store), batches.keyed(store, lane, key) as existing:
+    with (
+        accepting.storing(store),
+        batches.keyed(store, lane, key) as existing,
+        Submitter(context) as submitter,
+    ):
+        plans = _plan_all(context, submitter, outliving(caller), jobs, options)
         if existing:
             records = [run.record() for run in existing]
-            _check_same_jobs(records, jobs, key)
+            check_key(context, plans, existing, f"batch {records[0].batch}")
         else:
-            with Submitter(context) as submitter:
-                plans = _plan_all(context, submitter, outliving(caller), jobs, options)
-                with submitter.storing(plans):
-                    records = _store_all(context, submitter, jobs, plans, key)
+            with submitter.storing(plans):
+                records = _store_all(context, submitter, jobs, plans, key)
     if any(record.outcome is None for record in records):
         daemon.wake(context)
     return Batch(records, bool(existing))
-
-
-def _check_same_jobs(records: list[Record], jobs: list[Job], key: str | None) -> None:
-    asked = {(job.command, str(job.cwd)) for job in jobs}
-    if asked != {(record.command, record.cwd) for record in records}:
-        raise Refusal(
-            f"Key {key!r} belongs to batch {records[0].batch}, which has other jobs. Use another key."
-        )
 
 
 def _plan_all(

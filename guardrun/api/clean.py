@@ -1,6 +1,7 @@
 """Lists caches and workspaces, or deletes a lane's idle ones."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,6 +11,7 @@ from guardrun.api.context import Context
 from guardrun.api.status import measure_room
 from guardrun.checkout import caches
 from guardrun.checkout.caches import CLEAN_SECONDS, Cache
+from guardrun.checkout.pruning import clean_snapshots
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
@@ -37,10 +39,11 @@ class Holdings(NamedTuple):
     lane: str
     caches: list[Cache]
     workspaces: list[Cache]
+    snapshots: Sequence[Cache] = ()  # the repository with those of this checkout
 
     @property
     def all(self) -> list[Cache]:
-        return [*self.caches, *self.workspaces]
+        return [*self.caches, *self.workspaces, *self.snapshots]
 
     @property
     def idle(self) -> list[Cache]:
@@ -77,8 +80,9 @@ def _of_own_lane(context: Context, *, apply: bool) -> Holdings:
     spared = [run.id for run, _ in enclosing_runs(queue)]
     return Holdings(
         settings.lane,
-        caches.clean(queue, paths, apply=apply, spared_runs=spared),
+        caches.clean(queue, paths, context.environment, apply=apply, spared_runs=spared),
         caches.clean_workspaces(queue, workspaces, apply=apply),
+        clean_snapshots(queue, checkout, context.environment, apply=apply),
     )
 
 
@@ -106,7 +110,7 @@ def _of_other_lanes(context: Context) -> list[Holdings]:
     return [
         Holdings(
             lane,
-            caches.clean(queue, paths[lane], apply=False),
+            caches.clean(queue, paths[lane], context.environment, apply=False),
             caches.clean_workspaces(queue, [one for one in workspaces if one.lane == lane], apply=False),
         )
         for lane in sorted({*paths, *(one.lane for one in workspaces)} - {context.settings.lane})

@@ -1,6 +1,7 @@
 """The checks of `doctor`. Where it can, each does what a run would do, and does not guess."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +12,15 @@ from guardrun.api.doctor_java import check_java
 from guardrun.api.doctor_remote import check_remote
 from guardrun.api.findings import Finding, Health
 from guardrun.api.run import plan_run
+from guardrun.checkout.git import OLDEST_GIT, Git
+from guardrun.checkout.source import GIT_SECONDS
 from guardrun.config.units import duration, size
 from guardrun.daemon import control, unit
 from guardrun.errors import Refusal, explain
 from guardrun.host import lock, systemd
 from guardrun.host.caller import Caller
 from guardrun.host.cgroup import Enclosure
-from guardrun.host.deadline import Overdue
+from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.identity import has_pidfd
 from guardrun.host.reaper import become_subreaper
 from guardrun.host.sandbox import ends_background_processes
@@ -46,13 +49,14 @@ def examine(open_context: Callable[[], Context]) -> list[Finding]:
         "lock": _lock,
         "room": _room,
         "trial run": _trial_run,
+        "git": _git,
         "Java": check_java,
         "daemon": _daemon,
         "memory limit": _memory_limit,  # last, since the headroom is another inside a scope
     }
     is_remote = context.settings.on != "local"
     if is_remote:  # the guards are the far machine's
-        checks = {"state": _state, "daemon": _daemon, "connection": check_remote}
+        checks = {"state": _state, "git": _git, "daemon": _daemon, "connection": check_remote}
     for subject, check in checks.items():
         try:
             findings += check(context)
@@ -93,6 +97,18 @@ def _state(context: Context) -> Iterator[Finding]:
     with storing(context.store):
         context.store.check_writable()
     yield Finding("state", Health.OK, f"in {context.store.path}")
+
+
+def _git(context: Context) -> Iterator[Finding]:
+    fix = f"install git {OLDEST_GIT} or later"
+    if not shutil.which("git", path=context.environment.get("PATH")):
+        yield Finding("git", Health.UNAVAILABLE, "none is on PATH, so no source is recorded or frozen", fix)
+        return
+    git = Git.in_checkout(Path("/"), context.environment, Deadline(GIT_SECONDS, waiting_for="git"))
+    if problem := git.too_old():
+        yield Finding("git", Health.BROKEN, problem, fix)
+    else:
+        yield Finding("git", Health.OK, f"version {git.version()}; {OLDEST_GIT} is the oldest that works")
 
 
 def _lock(context: Context) -> Iterator[Finding]:

@@ -42,7 +42,8 @@ def check_java(context: Context) -> Iterator[Finding]:
         return
     try:
         if (heap := _real_heap(context, java)) is None:
-            yield Finding("Java", Health.UNAVAILABLE, f"{java} is not HotSpot, so only memory limits it")
+            why = f"{java} is not HotSpot, so its heap is not capped, and only `memory` limits it"
+            yield Finding("Java", Health.UNAVAILABLE, why, "for OpenJ9, set -Xmx in OPENJ9_JAVA_OPTIONS")
             return
         yield _judge_default_heap(context, java, heap)
         if is_clamping:

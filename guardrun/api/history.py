@@ -28,11 +28,19 @@ def find_all(context: Context, references: Iterable[str]) -> list[Run]:
     return [run for reference in references for run in _meant_by(context, reference)]
 
 
+def missing_members(context: Context, references: Iterable[str]) -> list[str]:
+    """The runs of these batches that retention has removed. Any of them may have failed."""
+    members = (run for reference in references for run in batches.members_of(context.store, reference))
+    return [run.id for run in members if not run.path.is_dir()]
+
+
 def _meant_by(context: Context, reference: str) -> list[Run]:
     store, lane = context.store, context.settings.lane
     if is_id(reference) and store.run(reference).path.is_dir():
         return [store.run(reference)]
     if runs := batches.runs_of(store, reference):
+        if gone := missing_members(context, [reference]):
+            context.remark(f"Batch {reference} is not whole: {listed(gone, 5)} had to go. Raise keep_size.")
         return runs
     for record in store.records(lane, on_damaged=lambda _: None):
         if reference in (LAST, record.name):

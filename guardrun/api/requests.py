@@ -1,6 +1,7 @@
 """Builds a request from what was asked for, and refuses one that could never work."""
 
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,6 +49,14 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
         raise Refusal(
             "A Slurm run needs slurm_spool: a directory that the login host and the nodes share. "
             "Set it in ~/.config/guardrun/config.toml."
+        )
+    elif settings.on.startswith("slurm:") and any(
+        re.match("-M|--clusters?(=|$)", word) for word in settings.slurm_args
+    ):
+        raise Refusal(
+            "slurm_args names another cluster, where guardrun cannot follow a job. Take --clusters "
+            "out, and use "
+            "that cluster's login host: --on slurm://LOGIN/PARTITION."
         )
     return request
 

@@ -87,7 +87,11 @@ def _failed_in(run: Run, request: Request) -> Failed:
         statuses.add(Status.flaky)
     tests: dict[str, StoredTest] = {}
     for one in own_rounds(record):
-        tests |= {test.name: test for test in load_tests(run, one.number) or () if test.status in statuses}
+        tests |= {
+            test.name: test
+            for test in load_tests(run, one.number, whole=True) or ()
+            if test.status in statuses
+        }
     if not tests:
         raise Refusal(f"No report of run {run.id} names a failed test. Leave out --failed.")
     reports = [

@@ -1,19 +1,36 @@
-"""Finds the run that has already tested what a request would, for `--reuse`."""
+"""Whether an earlier run answers a request: the one that has its `--key`, or one that `--reuse` finds."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from guardrun.api.context import Context
 from guardrun.api.run import Plan
+from guardrun.checkout.changes import changes_between, not_made_by
+from guardrun.checkout.git import Git
 from guardrun.checkout.patches import PATCH
+from guardrun.checkout.source import GIT_SECONDS
+from guardrun.config.options import OPTIONS
+from guardrun.config.settings import DECLARED, DISK, HISTORY, MEMORY, QUEUE, RUN, flag_for
 from guardrun.errors import Refusal
+from guardrun.host.deadline import Deadline
 from guardrun.model import Record, State, Verdict
-from guardrun.store.request import Request
+from guardrun.store.editions import read_history
+from guardrun.store.request import Request, is_test_run
 from guardrun.store.run import Run
 from guardrun.store.state import Store
+from guardrun.words import listed
 
 LOOK_BACK_RUNS = 2000  # of all lanes
 # They decide when a run starts, or how long it is kept, and not what comes of it.
-_IRRELEVANT = ("snapshot", "queue_timeout", "priority", "patience", "keep_days", "keep_size", "select")
+_OF_THE_QUEUE = ("queue_timeout", "priority", "patience", "keep_days", "keep_size")
+_OF_THE_MACHINE = (
+    RUN,
+    QUEUE,
+    DISK,
+    MEMORY,
+    HISTORY,
+)  # groups of settings, which count for a key only if typed
 
 
 def reusable_run(store: Store, plan: Plan) -> Record | None:
@@ -25,11 +42,16 @@ def reusable_run(store: Store, plan: Plan) -> Record | None:
             record = run.record()
             if not record.source or record.source.tree != request.snapshot.source.tree:
                 continue
-            if _can_give_a_verdict(run, record) and _essence(run.request()) == _essence(request):
-                patch = run.patch_file.read_bytes() if PATCH in plan.files else None
-                if patch == plan.files.get(PATCH):
-                    return record
+            is_alike = _essence(run.request()) == _essence(request) and _patch_of(run) == plan.files.get(
+                PATCH
+            )
+            if is_alike and _can_give_a_verdict(run, record):
+                return record
     return None
+
+
+def _patch_of(run: Run) -> bytes | None:
+    return run.patch_file.read_bytes() if run.patch_file.exists() else None
 
 
 def _can_give_a_verdict(run: Run, record: Record) -> bool:
@@ -39,10 +61,65 @@ def _can_give_a_verdict(run: Run, record: Record) -> bool:
 
 
 def _essence(request: Request) -> tuple[object, ...]:
-    """All that decides a verdict, but for the tree and a patch."""
-    snapshot = request.snapshot
-    settings = {name: value for name, value in request.settings._asdict().items() if name not in _IRRELEVANT}
+    """All that decides a verdict, but for a patch."""
+    settings = _settings_of(request) | {"snapshot": True, "select": ()}
     rounds = request.repeat, request.keep_going, request.spinners, request.fresh
-    proof = request.prove, request.expect_fail, snapshot and snapshot.reverted and snapshot.reverted.commit
-    base = snapshot and snapshot.base and snapshot.base.commit
-    return request.job_signature, request.job_variables, settings, rounds, proof, base
+    return (
+        request.job_signature,
+        request.inputs,
+        settings,
+        rounds,
+        request.expect_fail,
+        request.snapshot and request.snapshot.commits,
+    )
+
+
+def _settings_of(request: Request) -> dict[str, object]:
+    return {name: value for name, value in request.settings._asdict().items() if name not in _OF_THE_QUEUE}
+
+
+def check_key(context: Context, plans: Sequence[Plan], runs: Sequence[Run], owner: str) -> None:
+    """Refuse a key whose runs were asked for something else. `owner` names them for the message."""
+    if len(plans) != len(runs):
+        raise Refusal(f"That key belongs to {owner}, which has other jobs. Use another key.")
+    for plan, run in zip(plans, runs, strict=True):
+        if difference := next(_differences(context, plan, run, runs), None):
+            raise Refusal(f"That key belongs to {owner}, which has {difference}. Use another key.")
+
+
+def _differences(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -> Iterator[str]:
+    now, then = plan.request, run.request()
+    if (now.command, now.cwd) != (then.command, then.cwd):
+        yield "another command or directory"
+    if now.reuse:  # the run may have been asked for in other words
+        if not then.snapshot or _essence(now) != _essence(then):
+            yield "other source, settings or variables"
+        return
+    asked, answered = _options_of(now), _options_of(then)
+    for name in (name for name in asked if asked[name] != answered[name]):
+        is_typed = flag_for(name) in (now.origins.get(name), then.origins.get(name))
+        if is_typed or name not in DECLARED or DECLARED[name].group not in _OF_THE_MACHINE:
+            yield f"another {flag_for(name)}"
+    if plan.files.get(PATCH) != _patch_of(run):
+        yield "another patch"
+    if now.job_variables != then.job_variables:
+        yield "another env"
+    if now.ref and now.snapshot and then.snapshot and now.snapshot.tested.head != then.snapshot.tested.head:
+        yield f"another commit for --ref {now.ref}"
+    if is_test_run(then, run.record()) and (changed := _changed_since(context, plan, run, batch)):
+        yield f"other source: {listed(changed, 3)} changed since"
+
+
+def _options_of(request: Request) -> dict[str, object]:
+    options = {name: getattr(request, name) for name in OPTIONS if name not in ("at", "until", "key")}
+    if request.batch or not request.after:  # a batch's jobs name each other, and only get ids when stored
+        options["after"] = ()
+    return options | _settings_of(request)
+
+
+def _changed_since(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -> list[str]:
+    if not plan.edition or not (history := read_history(run)):
+        return []
+    deadline = Deadline(GIT_SECONDS, waiting_for="git")
+    git = Git.in_checkout(plan.request.checkout, context.environment, deadline)
+    return [*not_made_by(changes_between(git, history.accepted, plan.edition), batch)]

@@ -10,9 +10,11 @@ from guardrun.config.resolve import Inheritance
 from guardrun.executor.local.environment import without_injections
 from guardrun.host.caller import Caller
 from guardrun.host.deadline import Deadline
+from guardrun.host.secrets import Secrets
 from guardrun.model import Source
 from guardrun.store import accepting, nesting
 from guardrun.store.claimed import ClaimedRun
+from guardrun.store.editions import Edition, history_file
 from guardrun.store.request import Request
 from guardrun.store.state import Store
 
@@ -29,6 +31,7 @@ class Plan(NamedTuple):
     caller: Caller  # with the environment that its job starts from
     files: dict[str, bytes]
     source: Source | None = None
+    edition: Edition | None = None  # of the checkout, if that has been read
     notes: tuple[str, ...] = ()
     when_stored: Callable[[], object] = lambda: None
 
@@ -74,12 +77,15 @@ def _with_own_snapshot(context: Context, plan: Plan, becomes_keeper: bool) -> Pl
 
 def with_snapshot(plan: Plan, snapshots: "Snapshots") -> Plan:
     from guardrun.checkout.escapes import warnings
+    from guardrun.checkout.inputs import inputs_of
 
-    snapshot, notes = snapshots.take(plan.request)
+    snapshot, edition, notes = snapshots.take(plan.request)
     if not plan.request.is_remote:
         notes = [*notes, *warnings(plan.request, plan.caller.environment)]
-    request = plan.request._replace(snapshot=snapshot)
-    return plan._replace(request=request, source=snapshot.source, notes=tuple(notes))
+    request = plan.request._replace(
+        snapshot=snapshot, inputs=inputs_of(plan.request, plan.caller.environment)
+    )
+    return plan._replace(request=request, source=snapshot.source, edition=edition, notes=tuple(notes))
 
 
 def accept(store: Store, plan: Plan, *, with_environment: bool) -> ClaimedRun:
@@ -88,7 +94,11 @@ def accept(store: Store, plan: Plan, *, with_environment: bool) -> ClaimedRun:
     if with_environment:
         files = files | accepting.environment_file(plan.caller.environment)
 
-    record = request.first_record("")._replace(source=plan.source, notes=plan.notes)
+    secrets = Secrets.among(plan.caller.environment)
+    files = files | accepting.secrets_file(secrets)
+    if plan.edition:
+        files = files | history_file(plan.edition)
+    record = secrets.masked_in(request.first_record("")._replace(source=plan.source, notes=plan.notes))
 
     def store_run() -> accepting.Accepted:
         with accepting.storing(store):

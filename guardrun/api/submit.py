@@ -1,29 +1,28 @@
 """Queues a run for the daemon."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from guardrun.api import daemon, history, requests
 from guardrun.api.context import Context
-from guardrun.api.reuse import reusable_run
+from guardrun.api.reuse import check_key, reusable_run
 from guardrun.api.run import Plan, accept, with_snapshot
-from guardrun.checkout.git import Git
 from guardrun.checkout.sharing import patching_run
-from guardrun.checkout.snapshots import Snapshots, commit_named
-from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, job_period, read_checkout
+from guardrun.checkout.snapshots import Snapshots
+from guardrun.checkout.source import UNREADABLE, SourceReading, read_checkout
 from guardrun.errors import Refusal, explain
 from guardrun.executor.local.environment import without_injections
 from guardrun.host.caller import Caller
-from guardrun.host.deadline import Deadline
-from guardrun.model import Breach, Record, Source
+from guardrun.model import Breach, Record
 from guardrun.results.rounds import check_exact_head
 from guardrun.scheduler.decision import hopeless
 from guardrun.scheduler.reading import Entry, Reading
 from guardrun.store import accepting
 from guardrun.store.request import Request
 from guardrun.store.snapshots import reusing
+from guardrun.words import listed
 
 _SERVICE_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")  # a timer's service has these
 
@@ -42,49 +41,19 @@ def submit(
     store = context.store
     daemon.check_can_serve(context)
     after = tuple(run.record().id for run in history.find_all(context, options.get("after", ())))
+    if gone := history.missing_members(context, options.get("after", ())):
+        raise Refusal(f"Whether {listed(gone, 3)} passed is no longer known. Leave out --after.")
     caller = outliving(caller)
     request = requests.build(context, caller, command, {**options, "after": after, "submitted": True})
     with accepting.storing(store), Submitter(context) as submitter:
-        # Looked up twice, so that the slow checks are made neither for a known key nor under its lock.
-        with accepting.keyed(store, request) as keyed:
-            pass
-        if keyed is None:
-            plan = submitter.plan(caller, request, options)
-            with submitter.storing([plan]), accepting.keyed(store, request) as keyed:
-                submission = Submission(keyed, True) if keyed else submitter.store(plan)
-        else:
-            submission = Submission(keyed, True)
-            if change := _change_since(keyed, request, context):
-                context.remark(
-                    f"Run {keyed.id} is not of today's source: {change}. --reuse goes by the files."
-                )
+        plan = submitter.plan(caller, request, options)
+        with submitter.storing([plan]), accepting.keyed(store, request) as keyed:
+            submission = Submission(keyed.record(), True) if keyed else submitter.store(plan)
+        if keyed:
+            check_key(context, [plan], [keyed], f"run {keyed.id}")
     if submission.record.outcome is None:
         daemon.wake(context)
     return submission
-
-
-def _change_since(record: Record, request: Request, context: Context) -> str | None:
-    """How the checkout differs from what a key's run tested, or is to test. None if git cannot tell."""
-    then, job_ran = record.source, None
-    if record.started_at and then and not then.snapshot:
-        job_ran = job_period(record.started_at, record.finished_at)
-    with suppress(*UNREADABLE):
-        if then and request.ref:
-            deadline = Deadline(GIT_SECONDS, waiting_for="git")
-            commit = commit_named(
-                Git.in_checkout(request.checkout, context.environment, deadline), request.ref
-            )
-            return None if commit == then.head else f"{request.ref} is now another commit"
-        if then and (
-            now := read_checkout(request.checkout, context.environment, context.store.path, job_ran)
-        ):
-            if now.source.head != then.head:
-                return "the head has moved"
-            if now.source.fingerprint != then.fingerprint:
-                return "tracked files have changed"
-            if then.untracked not in (None, now.source.untracked):
-                return "untracked files have changed"
-    return None
 
 
 def outliving(caller: Caller) -> Caller:
@@ -101,7 +70,7 @@ class Submitter(ExitStack):
         super().__init__()
         self._context = context
         self._snapshots = self.enter_context(Snapshots(context.store, context.environment))
-        self._sources: dict[Path, Source | str | None] = {}  # text is git's error
+        self._sources: dict[Path, SourceReading | str | None] = {}  # text is git's error
 
     def plan(self, caller: Caller, request: Request, options: Mapping[str, Any]) -> Plan:
         """Refuses now what would otherwise only be refused in the night."""
@@ -114,17 +83,17 @@ class Submitter(ExitStack):
             return plan
         elif isinstance(found := self._source_of(request.checkout), str):
             git_error = found
-        else:
-            plan = plan._replace(source=found)
+        elif found:
+            plan = plan._replace(source=found.source, edition=found.edition)
         if request.settings.exact_head:
             _refuse(check_exact_head(plan.source, git_error))
         return plan
 
-    def _source_of(self, checkout: Path) -> Source | str | None:
+    def _source_of(self, checkout: Path) -> SourceReading | str | None:
         if checkout not in self._sources:
             try:
                 reading = read_checkout(checkout, self._context.environment, self._context.store.path)
-                self._sources[checkout] = reading.source if reading else None
+                self._sources[checkout] = reading
             except UNREADABLE as error:
                 self._sources[checkout] = explain(error)
         return self._sources[checkout]

@@ -5,14 +5,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from guardrun.checkout.git import Git
+from guardrun.config.checkouts import find_checkout, is_checkout
 from guardrun.config.home import home_of
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal, explain
+from guardrun.host.deadline import Deadline
 from guardrun.host.folders import disk_usage, mount_within, remove_tree
 from guardrun.host.identity import lineage
 from guardrun.host.survey import users_of
 from guardrun.store.queue import Queue
 from guardrun.store.workspaces import Workspace, is_in_a_workspace
+from guardrun.words import listed
 
 CLEAN_SECONDS = 600
 
@@ -25,6 +29,7 @@ class Cache(NamedTuple):
     exists: bool = True
     kept_because: str | None = None
     removed: bool = False
+    spared: tuple[Path, ...] = ()  # the tracked files and the repositories in it, which are never deleted
 
 
 def check_caches(settings: Settings, checkout: Path, environment: Mapping[str, str]) -> None:
@@ -47,7 +52,12 @@ def check_caches(settings: Settings, checkout: Path, environment: Mapping[str, s
 
 
 def clean(
-    queue: Queue, caches: Iterable[Path], *, apply: bool, spared_runs: Collection[str] = ()
+    queue: Queue,
+    caches: Iterable[Path],
+    environment: Mapping[str, str],
+    *,
+    apply: bool,
+    spared_runs: Collection[str] = (),
 ) -> list[Cache]:
     """Measure caches that `check_caches` has allowed, and with `apply` delete the idle ones.
 
@@ -56,15 +66,39 @@ def clean(
     paths = list(dict.fromkeys(caches))
     present = [path for path in paths if os.path.lexists(path)]
     # Measured first: that can take minutes, and who uses a cache must be known at the last moment.
-    sizes = {path: 0 if _obstacle(path) else disk_usage(path) for path in present}
+    spared = {path: () if _obstacle(path) else _precious_in(path, environment) for path in present}
+    sizes = {
+        path: 0 if _obstacle(path) else max(0, disk_usage(path) - sum(map(disk_usage, spared[path])))
+        for path in present
+    }
     users = _users(queue, present, spared_runs) if present else {}
     found = []
     for path in paths:
-        cache = Cache(path, sizes.get(path, 0), path in sizes)
+        cache = Cache(path, sizes.get(path, 0), path in sizes, spared=spared.get(path, ()))
         if cache.exists:
             cache = cache._replace(kept_because=_obstacle(path) or users.get(path))
         found.append(_remove(cache, path) if apply and cache.exists and not cache.kept_because else cache)
     return found
+
+
+def _precious_in(cache: Path, environment: Mapping[str, str]) -> tuple[Path, ...]:
+    """What no build makes again: repositories, and the files that the checkout around the cache tracks."""
+    found = []
+    for folder, subfolders, files in os.walk(cache):
+        is_bare = "HEAD" in files and {"objects", "refs"} <= {*subfolders}
+        if is_bare or (".git" in (*subfolders, *files) and is_checkout(Path(folder))):
+            found.append(Path(folder))
+            subfolders.clear()
+    if is_checkout(checkout := find_checkout(cache.parent)):
+        git = Git.in_checkout(checkout, environment, Deadline(CLEAN_SECONDS, waiting_for="git"))
+        tracked = git.entries("ls-files", "-z", "--", f":(literal){cache.relative_to(checkout)}")
+        found += [checkout / name for name in tracked]
+    return tuple(dict.fromkeys(found))
+
+
+def what_was_spared(cache: Cache) -> str:
+    names = [os.path.relpath(path, cache.path.parent) for path in cache.spared]
+    return f"tracked files and repositories stay: {listed(names, 3)}"
 
 
 def _obstacle(path: Path) -> str | None:
@@ -125,7 +159,19 @@ def _overlap(one: Path, other: Path) -> bool:
 
 def _remove(cache: Cache, folder: Path) -> Cache:
     try:
-        remove_tree(folder)
+        _remove_all_but(folder, {*cache.spared}, {parent for path in cache.spared for parent in path.parents})
     except OSError as error:
         return cache._replace(kept_because=f"it could not be removed ({explain(error)})")
     return cache._replace(removed=True)
+
+
+def _remove_all_but(path: Path, spared: Collection[Path], their_folders: Collection[Path]) -> None:
+    if path in spared:
+        return
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+    elif path in their_folders:
+        for entry in path.iterdir():
+            _remove_all_but(entry, spared, their_folders)
+    else:
+        remove_tree(path)

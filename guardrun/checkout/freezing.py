@@ -25,6 +25,13 @@ UNTRACKED_TOGETHER = 500 * MIB
 MOST_UNTRACKED = 20_000
 READ_ATTEMPTS = 3
 
+_SECRET_FILE = re.compile(
+    r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
+    r"|.+\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate)|\.(netrc|npmrc|pypirc|pgpass|git-credentials)"
+    r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|properties))?|service[-_]?account.*\.json",
+    re.IGNORECASE,
+)
+
 # In `ls-files --stage -v`, assume-unchanged is a small letter, and skip-worktree is S.
 _HIDDEN_ENTRY = re.compile(r"\0[a-zS] 1[02]\d+ \w+ \d\t([^\0]+)")
 _SPARSE_FOLDER = re.compile(r"\0S 040000 \w+ \d\t([^\0]+)")
@@ -52,6 +59,18 @@ def check_untracked(status: Status) -> None:
             f"there are {counted(len(tops), 'untracked file')}, many of them in {status.folder / fullest}, "
             f"and the limit is {MOST_UNTRACKED:,} files or {size(UNTRACKED_TOGETHER)}. {remedy}"
         )
+
+
+def check_no_secret_travels(untracked: Iterable[Path]) -> None:
+    """For a remote run. A tracked file is no secret, and an ignored one stays here."""
+    for path in untracked:
+        files = path.rglob("*") if path.is_dir() else [path]  # a folder is a repository of its own
+        if found := next((file for file in files if _SECRET_FILE.fullmatch(file.name)), None):
+            raise Refusal(
+                f"the untracked file {found} is named like a secret, and would go to the far machine. "
+                f"Have git "
+                "ignore it, or `git add` it if it is none"
+            )
 
 
 class Index:

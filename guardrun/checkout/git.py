@@ -11,6 +11,8 @@ from guardrun.host.deadline import Deadline
 from guardrun.host.spawn import HelperResult, run_helper
 from guardrun.words import shortened
 
+OLDEST_GIT = "2.25"  # for `rev-parse --show-object-format`
+
 # No index lock, which would break the user's own git; no fsmonitor, which would start a daemon; no hooks.
 _HARMLESS = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 # Other GIT_ variables come from a git hook, and are about that hook's commit and not this folder.
@@ -62,8 +64,21 @@ class Git(NamedTuple):
     def run(self, *arguments: str, input: bytes = b"") -> bytes:
         result = self.attempt(*arguments, input=input)
         if not result.succeeded:
-            raise GitError(f"git {arguments[0]} failed: {complaint(result)}")
+            raise GitError(self.too_old() or f"git {arguments[0]} failed: {complaint(result)}")
         return result.output
+
+    def version(self) -> str:
+        found = re.search(
+            rb"\d+(\.\d+)+", run_helper(["git", "version"], self.deadline, self.environment).output
+        )
+        return found[0].decode() if found else ""
+
+    def too_old(self) -> str | None:
+        """What to say, if it is."""
+        version = self.version()
+        if version and tuple(map(int, version.split("."))) < tuple(map(int, OLDEST_GIT.split("."))):
+            return f"git is version {version}, and guardrun needs {OLDEST_GIT} or later. Upgrade git"
+        return None
 
     def text(self, *arguments: str, input: bytes = b"") -> str:
         return os.fsdecode(self.run(*arguments, input=input)).rstrip("\n")

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from guardrun.checkout.caches import clean_workspaces
-from guardrun.checkout.repository import Repository
+from guardrun.checkout.caches import Cache, clean_workspaces
+from guardrun.checkout.git import Git
+from guardrun.checkout.repository import Origin, Repository
+from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import DAY
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline, Overdue
-from guardrun.host.folders import remove_tree
+from guardrun.host.folders import disk_usage, remove_tree
 from guardrun.store.queue import Queue
 from guardrun.store.snapshots import in_trash, is_taking_snapshots, repository_names
 from guardrun.store.state import Store
@@ -36,7 +38,7 @@ def prune_snapshots(store: Store, keep_days: KeepDays) -> None:
         clean_workspaces(queue, _old_workspaces(store, keep_days), apply=True)
     for repository in _due_repositories(store, keep_days):
         with suppress(OSError, Overdue, Refusal), repository.writing(patience=0):
-            _prune(repository, queue, keep_days)
+            _prune(repository, queue, _longest_idle(keep_days))
     for folder in in_trash(store.path):
         with suppress(OSError):
             remove_tree(folder)
@@ -66,10 +68,11 @@ def _due_repositories(store: Store, keep_days: KeepDays) -> list[Repository]:
     return [one for one in repositories if _age(one.pruned_marker) >= min(DAY, _longest_idle(keep_days))]
 
 
-def _prune(repository: Repository, queue: Queue, keep_days: KeepDays) -> None:
+def _prune(repository: Repository, queue: Queue, longest_idle: float) -> bool:
+    """False if a snapshot is being taken, and so nothing can go."""
     # In this order: a snapshot is either still being taken, or its request is stored.
     if is_taking_snapshots(queue.store.path):
-        return
+        return False
     snapshots = [request.snapshot for request in map(queue.request, queue.active()) if request]
     needed = {
         commit
@@ -77,10 +80,31 @@ def _prune(repository: Repository, queue: Queue, keep_days: KeepDays) -> None:
         if snapshot and snapshot.repository == repository.name
         for commit in snapshot.commits
     }
-    if needed or _age(repository.used_marker) < _longest_idle(keep_days):
+    if needed or _age(repository.used_marker) < longest_idle:
         repository.release_all_but(needed)
     else:
         repository.delete()
+    return True
+
+
+def clean_snapshots(
+    queue: Queue, checkout: Path, environment: Mapping[str, str], *, apply: bool
+) -> list[Cache]:
+    """Measure the checkout's snapshots, and with `apply` delete those that no unfinished run needs."""
+    state_dir, deadline = queue.store.path, Deadline(PRUNE_SECONDS, waiting_for="git gc")
+    if not repository_names(state_dir) or not is_checkout(checkout):
+        return []
+    origin = Origin.of(Git.in_checkout(checkout, environment, deadline))
+    repository = Repository(state_dir, origin.name, environment, deadline)
+    if not repository.path.exists():
+        return []
+    cache = Cache(repository.path, disk_usage(repository.path))
+    if not apply:
+        return [cache]
+    with repository.writing(PRUNE_SECONDS):
+        if not _prune(repository, queue, longest_idle=0):
+            return [cache._replace(kept_because="a snapshot is being taken")]
+    return [cache._replace(size=max(0, cache.size - disk_usage(repository.path)), removed=True)]
 
 
 def _age(marker: Path) -> float:

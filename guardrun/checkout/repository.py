@@ -7,12 +7,13 @@ whenever it would have written the same one, and the user's `git gc` can take it
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from guardrun.checkout.git import Git, create_git_dir
+from guardrun.checkout.git import Git, GitError, create_git_dir
 from guardrun.config.units import MIB
 from guardrun.host.deadline import Deadline
 from guardrun.host.folders import remove_tree
@@ -54,6 +55,8 @@ class Origin(NamedTuple):
     def of(cls, git: Git) -> "Origin":
         answer = git.text("rev-parse", "--git-common-dir", "--show-object-format")
         git_dir, _, object_format = answer.rpartition("\n")
+        if object_format.startswith("-"):  # an old git repeats an option that it does not know
+            raise GitError(git.too_old() or f"git does not know {object_format}")
         return cls(Path(os.path.realpath(git.folder / git_dir)), object_format)
 
     @property
@@ -62,10 +65,16 @@ class Origin(NamedTuple):
 
     def can_be_copied(self) -> bool:
         """Whether its whole history is here, unlike a partial clone's, and small enough."""
-        packs = self.git_dir / "objects/pack"
-        if any(packs.glob("*.promisor")):
-            return False
-        return sum(pack.stat().st_size for pack in packs.glob("*.pack")) <= LARGEST_HISTORY
+        return (
+            not any(self.git_dir.glob("objects/pack/*.promisor")) and self._packed_size() <= LARGEST_HISTORY
+        )
+
+    def history_size(self) -> int:
+        """Of what a first snapshot copies, as far as that is known."""
+        return self._packed_size() if self.can_be_copied() else 0
+
+    def _packed_size(self) -> int:
+        return sum(pack.stat().st_size for pack in self.git_dir.glob("objects/pack/*.pack"))
 
 
 class Repository:
@@ -101,6 +110,36 @@ class Repository:
             self.pruned_marker.touch()
             replace_file(self.path / "HEAD", b"ref: refs/guardrun/none\n")
         self.used_marker.touch()
+
+    @contextmanager
+    def undoing_on_failure(self) -> Iterator[None]:
+        """Inside `writing`. If the block fails, the objects and refs that it has added go again."""
+        if not (self.path / "HEAD").exists():
+            undo: Callable[[], object] = partial(remove_tree, self.path)
+        else:
+            undo = partial(self._go_back_to, self._stored_files(), self._saved_refs())
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                undo()
+            raise
+
+    def _stored_files(self) -> set[str]:
+        walks = (os.walk(self.path / part) for part in ("objects", "refs"))
+        return {f"{folder}/{name}" for walk in walks for folder, _, names in walk for name in names}
+
+    def _saved_refs(self) -> dict[Path, bytes]:
+        """Those that a fetch overwrites."""
+        loose = (path for prefix in USERS_REFS for path in (self.path / prefix).rglob("*"))
+        return {path: path.read_bytes() for path in (*loose, self.path / "shallow") if path.is_file()}
+
+    def _go_back_to(self, files: set[str], refs: Mapping[Path, bytes]) -> None:
+        """Without git, which needs room on a disk that may be full."""
+        remove(*map(Path, self._stored_files() - files), *self.scratch.iterdir())
+        for path, content in refs.items():
+            if path.is_file() and path.read_bytes() != content:
+                replace_file(path, content)
 
     def delete(self) -> None:
         """It is moved away whole, so that no later snapshot builds on a part of it."""

@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from guardrun.checkout.freezing import Freezer, Index, check_untracked
+from guardrun.checkout.freezing import Freezer, Index, check_no_secret_travels, check_untracked
 from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.repository import Origin, Repository
 from guardrun.checkout.sharing import check_unpatched
 from guardrun.checkout.source import Change, Status, describe, read_status, source_at
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.home import xdg_home
-from guardrun.config.units import MIB
-from guardrun.errors import Refusal, explain
+from guardrun.config.units import MIB, size
+from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.host import disk
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.model import Exit, Source
+from guardrun.store.editions import Edition
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
 from guardrun.store.snapshots import Frozen, Snapshot, taking_snapshots
@@ -26,7 +27,7 @@ from guardrun.words import counted, listed
 SNAPSHOT_SECONDS = 300
 NEARLY_FULL = MIB  # git frees what it had written before it fails
 _WORDS_FOR_A_FULL_DISK = ("No space left", "quota exceeded", "Out of diskspace")
-Taken = tuple[Snapshot, list[str]]  # with notes for the record
+Taken = tuple[Snapshot, Edition | None, list[str]]  # with what the checkout held, and notes for the record
 
 
 class Snapshots(ExitStack):
@@ -42,7 +43,7 @@ class Snapshots(ExitStack):
 
     def take(self, request: Request) -> Taken:
         paths = request.settings.test_paths, request.settings.snapshot_link
-        key = request.checkout, request.ref, request.against, request.fail_first, paths
+        key = request.checkout, request.ref, request.against, request.fail_first, paths, request.is_remote
         if key not in self._taken:
             try:
                 self._taken[key] = self._take(request)
@@ -53,7 +54,7 @@ class Snapshots(ExitStack):
     def _refusal(self, error: Exception) -> Refusal:
         message = f"No snapshot was taken: {explain(error).rstrip('.')}."
         if not _is_disk_full(error, self._store.path):
-            return Refusal(message)
+            return Refusal(message, getattr(error, "exit_code", REFUSED))
         remedy = f"The disk of {self._store.path} is full. Free some space there, or set state_dir."
         return Refusal(f"{message} {remedy}", Exit.LIMIT)
 
@@ -78,13 +79,15 @@ class _Taking:
         self._origin = Origin.of(self._git)
         self._repository = Repository(store.path, self._origin.name, environment, deadline)
         self._freezer = Freezer(self._repository, self._git)
+        self._edition: Edition | None = None
         self._notes: list[str] = []
 
     def take(self) -> Taken:
         request, repository = self._request, self._repository
         self._check_links()
-        with repository.writing(SNAPSHOT_SECONDS):
+        with repository.writing(SNAPSHOT_SECONDS), repository.undoing_on_failure():
             source, status = self._read_source()
+            self._check_floor(self._room_needed(status))
             base = self._merge_base(source.head)
             repository.prepare(self._origin.object_format)
             self._copy([commit for commit in (source.head, base) if commit])
@@ -102,7 +105,27 @@ class _Taking:
             elif base:
                 commit = repository.commit(self._reverted(tree, base), source.head)
                 snapshot = snapshot._replace(reverted=tested._replace(commit=commit))
-        return self._with_settings(snapshot), self._notes
+            self._check_floor()
+        return self._with_settings(snapshot), self._edition, self._notes
+
+    def _room_needed(self, status: Status | None) -> int:
+        """About what will be written: the edits, and for a first snapshot the history."""
+        names = [*(change.path for change in status.changes), *status.untracked] if status else []
+        needed = 0 if (self._repository.path / "HEAD").exists() else self._origin.history_size()
+        for name in names:
+            with suppress(OSError):
+                needed += (self._git.folder / name).lstat().st_size
+        return needed
+
+    def _check_floor(self, needed: int = 0) -> None:
+        """As for a job, a filesystem that is smaller than the floor has none."""
+        sample, floor = disk.sample(self._store.path, mount=""), self._request.settings.disk_floor
+        if sample.total > floor > sample.free - needed:
+            raise Refusal(
+                f"it would leave {size(max(0, sample.free - needed))} free at {self._store.path}, below the "
+                f"{size(floor)} floor. Free some space there, as with `guardrun clean --apply`",
+                Exit.LIMIT,
+            )
 
     def _check_links(self) -> None:
         for name in self._request.settings.snapshot_link:
@@ -128,7 +151,11 @@ class _Taking:
             self._notes.append(
                 f"The snapshot holds {counted(len(names), 'untracked file')}: {listed(names, 3)}."
             )
-        return describe(self._git, status).source, status
+        reading = describe(self._git, status)
+        if self._request.is_remote:
+            check_no_secret_travels(reading.untracked)
+        self._edition = reading.edition
+        return reading.source, status
 
     def _commit_named(self, revision: str, flag: str) -> str:
         if commit := commit_named(self._git, revision):

@@ -15,12 +15,14 @@ from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import MIB
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.model import Source, epoch
+from guardrun.store.editions import Edition
 from guardrun.store.state import RUNS_FOLDER
 
 GIT_SECONDS = 10
 # Beyond these, an untracked file is told from its other versions by its size and time, and is not read.
 MOST_UNTRACKED_READ = 2000
 LARGEST_UNTRACKED_READ = MIB
+MOST_UNTRACKED_KEPT = 200  # in a run's `Edition`
 UNREADABLE = (GitError, OSError, Overdue)
 
 _STATUS = (
@@ -51,11 +53,12 @@ class Status(NamedTuple):
     untracked: list[str]
 
 
-class Reading(NamedTuple):
+class SourceReading(NamedTuple):
     """A checkout's source, with the files behind its fingerprint of untracked ones."""
 
     source: Source
     untracked: list[Path]
+    edition: Edition
 
 
 def read_status(git: Git, state_dir: Path | None = None) -> Status:
@@ -95,10 +98,11 @@ def _path_within(checkout: Path, folder: Path | None) -> Path | None:
     return None
 
 
-def describe(git: Git, status: Status, job_ran: Period | None = None) -> Reading:
+def describe(git: Git, status: Status, job_ran: Period | None = None) -> SourceReading:
     """Untracked files that were last written while `job_ran` are taken for that job's output."""
     digest = _digest_of(status.head)
     untracked = [status.folder / name for name in status.untracked]
+    edits = {}
     for change in status.changes:
         path = status.folder / change.path
         if change.is_submodule and is_checkout(path):
@@ -107,8 +111,9 @@ def describe(git: Git, status: Status, job_ran: Period | None = None) -> Reading
             untracked += inner.untracked
             content = inner.source.fingerprint.encode()
         else:
-            content = _content_hash(path)
+            content = content_hash(path)
         if not change.has_only_untracked:
+            edits[change.path] = content.hex()
             digest.update(os.fsencode(change.path) + b"\0" + content)
     source = Source(
         head=status.head,
@@ -117,7 +122,16 @@ def describe(git: Git, status: Status, job_ran: Period | None = None) -> Reading
         branch=status.branch,
         untracked=_untracked_fingerprint(status.folder, untracked, job_ran),
     )
-    return Reading(source, untracked)
+    return SourceReading(source, untracked, Edition(status.head, edits, _hashes_of_untracked(status)))
+
+
+def _hashes_of_untracked(status: Status) -> dict[str, str]:
+    hashes = {}
+    for name in status.untracked if len(status.untracked) <= MOST_UNTRACKED_KEPT else ():
+        with suppress(OSError):
+            if (status.folder / name).lstat().st_size <= LARGEST_UNTRACKED_READ:
+                hashes[name] = content_hash(status.folder / name).hex()
+    return hashes
 
 
 def job_period(started_at: str, finished_at: str | None = None) -> Period:
@@ -134,11 +148,11 @@ def read_checkout(
     environment: Mapping[str, str],
     state_dir: Path | None = None,
     job_ran: Period | None = None,
-) -> Reading | None:
+) -> SourceReading | None:
     """None if it is no git checkout. Raises one of `UNREADABLE` if git fails or the mount hangs."""
     deadline = Deadline(GIT_SECONDS, waiting_for="git status")
 
-    def read() -> Reading | None:
+    def read() -> SourceReading | None:
         if not is_checkout(checkout):
             return None
         git = Git.in_checkout(checkout, environment, deadline)
@@ -173,12 +187,12 @@ def _untracked_fingerprint(top: Path, paths: list[Path], job_ran: Period | None)
             if stat.S_ISREG(status.st_mode) and not (is_small and os.access(path, os.R_OK)):
                 version = b"%d %d" % (status.st_size, status.st_mtime_ns)
             else:
-                version = _content_hash(path)
+                version = content_hash(path)
             versions.append(bytes(path).removeprefix(bytes(top)) + b"\0" + version)
     return hashlib.sha256(b"\0".join(versions)).hexdigest()[:16] if versions else ""
 
 
-def _content_hash(path: Path) -> bytes:
+def content_hash(path: Path) -> bytes:
     with suppress(FileNotFoundError):  # deleted just now
         if path.is_symlink():
             return os.fsencode(os.readlink(path))

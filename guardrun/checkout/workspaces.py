@@ -14,7 +14,7 @@ from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_o
 from guardrun.checkout.repository import USERS_REFS, Repository
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
-from guardrun.host.folders import remove_tree
+from guardrun.host.folders import mount_within, remove_tree
 from guardrun.store.files import remove, replace_file
 from guardrun.store.request import Request
 from guardrun.store.snapshots import Frozen
@@ -45,6 +45,8 @@ class SnapshotCheckout:
     def check_out(self, frozen: Frozen) -> None:
         if not self._repository.git.attempt("cat-file", "-e", frozen.commit).succeeded:
             raise Refusal(f"its snapshot is no longer in {self._repository.path}. Run it again")
+        if mount := mount_within(self._path):
+            raise Refusal(f"the job has left a mount at {mount}, and git would delete through it. Unmount it")
         # Whatever was cut short, or has submodules that a job fetched, may hold files of another source.
         if self._workspace.whole_marker.exists() and not (self._git_dir / "modules").exists():
             wait_for_a_later_second([self._workspace.whole_marker])

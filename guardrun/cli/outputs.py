@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,12 +22,12 @@ def checked(given: Path) -> Path:
 
 
 @contextmanager
-def replacing(given: Path) -> Iterator[BinaryIO]:
-    """The file appears whole or not at all, with the mode that the umask gives."""
+def replacing(given: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """The file appears whole or not at all, with the mode less the umask."""
     path = checked(given)
     draft = draft_for(path)
     try:
-        with open(draft, "xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

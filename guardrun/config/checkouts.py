@@ -20,6 +20,14 @@ def is_checkout(folder: Path) -> bool:
     return has_head and os.path.isdir(common / "objects") and os.path.isdir(common / "refs")
 
 
+def is_linked_worktree(folder: Path) -> bool:
+    """Unlike a submodule, which is a part of the checkout around it."""
+    pointer = _short_text(folder / ".git")
+    return (
+        pointer.startswith("gitdir: ") and (folder / pointer.removeprefix("gitdir: ") / "commondir").exists()
+    )
+
+
 def find_checkout(cwd: Path) -> Path:
     """The nearest checkout at or above the directory, or else the directory itself."""
     return next(filter(is_checkout, (cwd, *cwd.parents)), cwd)

@@ -4,6 +4,7 @@ Running totals keep the cost flat, however many runs are kept.
 """
 
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -28,6 +29,7 @@ SWEEP_SECONDS = 120
 # For this long, a directory without a record may be a run that is being accepted, and somebody may still be
 # about to read the lane's newest run.
 FRESH_SECONDS = 60
+TRIMMED = "Its log and its kept files were removed, to stay within keep_size."
 NO_LANE = ""  # of a run whose record is missing or damaged
 _DEFAULTS = Limits(DECLARED["keep_days"].default, DECLARED["keep_size"].default)
 
@@ -53,7 +55,8 @@ def remove_old_runs(store: Store, environment: Mapping[str, str], spared: Collec
         if totals is None or _needs_recount(totals):
             totals = _recount(store)
         before = _with_limits_in_force(totals.lanes, environment)
-        after = _sweep(store, before, spared)
+        trimmed, postponed = _trim(store, before, spared)
+        after = _resized(_sweep(store, _resized(trimmed, postponed, -1), spared), postponed, +1)
         with lanes.changing(store) as now:
             lanes.write(store, _with_changes(now or totals, before, after))
         prune_snapshots(store, _keep_days(before))
@@ -72,7 +75,7 @@ def _lane_of_one(run: Run, record: Record | None, request: Request | None) -> La
             for name in Limits._fields
             if request.origins.get(name) in (flag_for(name), variable_for(name))
         ]
-    return Lane(disk_usage(run.path), run.id, _ended_at(run, record), run.id, limits, tuple(typed))
+    return Lane(disk_usage(run.path), run.id, _ended_at(run, record), run.id, limits, typed=tuple(typed))
 
 
 def _joined(lane: Lane | None, added: Lane) -> Lane:
@@ -82,6 +85,7 @@ def _joined(lane: Lane | None, added: Lane) -> Lane:
     return newer._replace(
         size=lane.size + added.size,
         oldest=min(lane.oldest, added.oldest),
+        trimmed_until=min(lane.trimmed_until, added.oldest),
         oldest_ended_at=min(lane.oldest_ended_at, added.oldest_ended_at),
     )
 
@@ -91,11 +95,14 @@ def _needs_recount(totals: Totals) -> bool:
 
 
 def _is_over_limit(name: str, all_lanes: Mapping[str, Lane]) -> bool:
-    """Lanes with the same keep_size share it, so one lane's own limit never costs another its runs."""
     lane = all_lanes[name]
-    keep_days, keep_size = lane.limits
-    shared = sum(other.size for other in all_lanes.values() if other.limits.keep_size == keep_size)
-    return shared > keep_size or time.time() - lane.oldest_ended_at > keep_days * DAY
+    return _is_too_large(name, all_lanes) or time.time() - lane.oldest_ended_at > lane.limits.keep_days * DAY
+
+
+def _is_too_large(name: str, all_lanes: Mapping[str, Lane]) -> bool:
+    """Lanes with the same keep_size share it, so one lane's own limit never costs another its runs."""
+    keep_size = all_lanes[name].limits.keep_size
+    return sum(lane.size for lane in all_lanes.values() if lane.limits.keep_size == keep_size) > keep_size
 
 
 def _recount(store: Store) -> Totals:
@@ -133,6 +140,46 @@ def _with_limits_in_force(all_lanes: Mapping[str, Lane], environment: Mapping[st
     return in_force
 
 
+def _trim(
+    store: Store, before: Mapping[str, Lane], spared: Collection[str]
+) -> tuple[dict[str, Lane], Counter[str]]:
+    """Remove logs and kept files, oldest first, until no lane is too large. A record is worth far more.
+
+    Also returns, by lane, the size of those that can only go later. No record has to make room for them.
+    """
+    postponed: Counter[str] = Counter()
+    queue, deadline = Queue(store), Deadline(SWEEP_SECONDS, waiting_for="old logs to be removed")
+    after = dict(before)
+    if not (due := {name for name in after if _is_too_large(name, after)}):
+        return after, postponed
+    for run in store.runs(newest_first=False, from_id=min(after[name].trimmed_until for name in due)):
+        if not (due := {name for name in due if _is_too_large(name, after)}) or not deadline.left:
+            break
+        record = _record_of(run)
+        if not record or not record.outcome or record.lane not in due or not queue.is_over(run):
+            continue
+        lane = after[record.lane]
+        if run.id in spared or hooks.is_due(store, run) or _is_fresh(run, record, lane):
+            postponed[record.lane] += run.bulk_size()
+            continue
+        size = disk_usage(run.path)
+        run.remove_bulk()
+        if record.usage.log_bytes and TRIMMED not in record.notes:
+            with suppress(OSError):
+                run.save(record._replace(notes=(*record.notes, TRIMMED)), sync=False)
+        freed, until = size - disk_usage(run.path), lane.trimmed_until if postponed[record.lane] else run.id
+        after[record.lane] = lane._replace(size=max(0, lane.size - freed), trimmed_until=until)
+    return after, postponed
+
+
+def _resized(all_lanes: Mapping[str, Lane], sizes: Counter[str], sign: int) -> dict[str, Lane]:
+    return {name: lane._replace(size=lane.size + sign * sizes[name]) for name, lane in all_lanes.items()}
+
+
+def _is_fresh(run: Run, record: Record | None, lane: Lane) -> bool:
+    return time.time() - _ended_at(run, record) < FRESH_SECONDS and (record is None or run.id >= lane.newest)
+
+
 def _sweep(store: Store, before: Mapping[str, Lane], spared: Collection[str]) -> dict[str, Lane]:
     """Remove runs, oldest first, until no lane is over its limits. Returns the lanes that still have any."""
     queue, deadline = Queue(store), Deadline(SWEEP_SECONDS, waiting_for="old runs to be removed")
@@ -155,9 +202,7 @@ def _sweep(store: Store, before: Mapping[str, Lane], spared: Collection[str]) ->
         if name not in due:
             continue
         after[name] = after[name]._replace(oldest=run.id, oldest_ended_at=ended_at)
-        is_fresh = time.time() - ended_at < FRESH_SECONDS and (
-            record is None or run.id >= before[name].newest
-        )
+        is_fresh = _is_fresh(run, record, before[name])
         if not _is_over_limit(name, after):
             due.remove(name)
         elif run.id in spared or run.id in awaited or is_fresh or hooks.is_due(store, run):

@@ -33,6 +33,7 @@ _ON_A_NODE = {
     "GUARDRUN_CGROUP": "off",
     "GUARDRUN_KEEP_DAYS": "30",
     "GUARDRUN_KEEP_SIZE": "1000GiB",
+    "SLURM_EXPORT_ENV": "ALL",  # sbatch's --export=NONE would leave the job's own srun without a PATH
 }
 
 

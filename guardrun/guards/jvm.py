@@ -10,7 +10,10 @@ from guardrun.model import Breach, Jvm, Reason
 
 LARGEST_ALIGNMENT = 32 * MIB
 AGENT_OPTION = re.compile(r"-agentpath:\S*=jvm_heap=[0-9]+m,jvm_max_heap=[0-9]+m")
-_HEAP_OPTION = re.compile(r"-(Xmx|XX:MaxHeapSize=|Xms|XX:ErgoHeapSizeLimit=)([0-9]{1,20})([kKmMgGtT]?)")
+_HEAP_OPTION = re.compile(
+    r"-(X?m[xs]|XX:(?:MaxHeapSize|InitialHeapSize|ErgoHeapSizeLimit)=)(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20})([kKmMgGtT]?)"
+)
+_SYNONYMS = {"mx": "Xmx", "XX:MaxHeapSize=": "Xmx", "ms": "Xms", "XX:InitialHeapSize=": "Xms"}
 _FILES_OF_OPTIONS = ("@", "-XX:VMOptionsFile=", "-XX:Flags=")
 _IGNORE_UNKNOWN = "-XX:+IgnoreUnrecognizedVMOptions"
 _OTHER_COLLECTORS = ("G1", "Parallel", "ParallelOld", "ConcMarkSweep", "ParNew", "Z", "Shenandoah", "Epsilon")
@@ -89,7 +92,7 @@ def heap_named_by(options: Iterable[str]) -> int | None:
         elif match := _HEAP_OPTION.fullmatch(option):
             kind, number, unit = match.groups()
             power = " kmgt".index(unit.lower() or " ")
-            found["Xmx" if kind == "XX:MaxHeapSize=" else kind] = int(number) * 1024**power
+            found[_SYNONYMS.get(kind, kind)] = int(number, 16 if "x" in number.lower() else 10) * 1024**power
     if "Xmx" in found:
         return found["Xmx"]
     # The JVM chooses a heap up to the limit, and then raises it to -Xms.

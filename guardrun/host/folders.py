@@ -3,6 +3,7 @@
 import errno
 import fnmatch
 import glob
+import hashlib
 import os
 import shutil
 import stat
@@ -11,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardrun.host.mounts import mounts
+
+_SCRATCH = ("__pycache__", ".cache", ".vite", ".vite-temp")  # written by each use of what is around them
 
 
 def expand(
@@ -89,3 +92,17 @@ def _make_writable(folder: Path) -> None:
         if stat.S_ISDIR(mode := path.lstat().st_mode):
             path.chmod(mode | stat.S_IRWXU)
             pending += path.iterdir()
+
+
+def folder_signature(path: Path) -> str:
+    """Changes when the file does, or any file in the folder. Nothing is read, so it goes by their times."""
+    digest = hashlib.sha256()
+    pending = [os.path.realpath(path)]
+    for name in pending:
+        with suppress(OSError):
+            status = os.lstat(name)
+            if stat.S_ISDIR(status.st_mode):
+                pending += (f"{name}/{entry}" for entry in sorted(os.listdir(name)) if entry not in _SCRATCH)
+            else:
+                digest.update(os.fsencode(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_mode}"))
+    return digest.hexdigest()

@@ -131,7 +131,13 @@ class OwnTree(Tree):
     def _hidden(self, pid: int) -> Process:
         return Process(pid, HIDDEN, "(hidden)", "?", self._me.pid, session=0, threads=1, cpu_seconds=0, rss=0)
 
+    def is_spared(self, pid: int) -> bool:
+        """Whether this child is a helper that no stop may end."""
+        return False
+
     def _is_stranger(self, pid: int) -> bool:
+        if self.is_spared(pid):
+            return True
         if not self._has_strangers:
             return False
         with suppress(OSError):
@@ -156,7 +162,11 @@ class OwnTree(Tree):
         reaper.reap()
         pids = children_of(self._me._replace(threads=2))  # helper threads may have come since it was read
         children = [process for pid in pids if pid not in alive and (process := read_process(pid))]
-        children = [process for process in children if process.parent == self._me.pid]
+        children = [
+            process
+            for process in children
+            if process.parent == self._me.pid and not self.is_spared(process.pid)
+        ]
         if self._has_strangers:
             spared = {process.pid for process in self._strangers.walk()}
             children = [p for p in children if p.pid not in spared and p.session != self._me.session]

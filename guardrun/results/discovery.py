@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shlex
 import time
 from collections import deque
@@ -40,12 +41,28 @@ class Discovered(NamedTuple):
 
 def named_by_command(command: Sequence[str]) -> list[str]:
     """Patterns for the files that the command's own options tell it to write."""
+    return [*map(glob.escape, _named_files(command))]
+
+
+def surely_written_by(command: Sequence[str]) -> list[str]:
+    """Those of them that the command cannot skip or put elsewhere, as far as its text shows."""
+    if any(
+        re.search(r"\|\||(^|[\s;&(])(cd|pushd|if|case)\s|^(-C|--chdir|--directory)\b", word)
+        for word in command
+    ):
+        return []
+    return [
+        name for name in _named_files(command) if not re.search(r"[$`*?{]|^(stdout|stderr|/dev/.*)$", name)
+    ]
+
+
+def _named_files(command: Sequence[str]) -> list[str]:
     words = [part for word in _words(command) for part in _option_and_value(word)]
     files = []
     for option, value in pairwise(words):
         if option in _JUNIT_OPTIONS or (option in _OUTPUT_OPTIONS and value.lower().endswith(".xml")):
             files.append(value.removeprefix("xml:"))
-    return [glob.escape(file) for file in dict.fromkeys(files) if file]
+    return [file for file in dict.fromkeys(files) if file]
 
 
 def how_to_ask_for_a_report(command: Sequence[str]) -> str | None:

@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatch
 from math import inf
 from pathlib import Path
 
@@ -93,6 +94,34 @@ def find_reports(request: Request) -> Search:
         else:
             search.matches[pattern] = search.add(pattern)
     return search
+
+
+def find_named_by_command(request: Request) -> Collection[Path]:
+    search = Search(request.cwd)
+    for pattern in discovery.named_by_command(request.command):
+        search.add(pattern)
+    return search.files
+
+
+def expected_reports(request: Request) -> dict[str, Path]:
+    """With `report` set: the files that it or the command names outright, and that a pass therefore needs."""
+    patterns, exclusions = _split(request.settings.report)
+    names = [pattern for pattern in patterns if pattern != AUTO and not glob.has_magic(pattern)]
+    if AUTO in patterns:
+        names += discovery.surely_written_by(request.command)
+    else:  # one that no pattern matches would not be read
+        named = discovery.surely_written_by(request.command)
+        names += [
+            name
+            for name in named
+            if any(
+                fnmatch(_normal(request.cwd / name), str(request.cwd / one).replace("**/", "*"))
+                for one in patterns
+            )
+        ]
+    paths = {name: _normal(request.cwd / os.path.expanduser(name)) for name in names}
+    left_out = [_normal(request.cwd / pattern) for pattern in exclusions]
+    return {name: path for name, path in paths.items() if not any(path.match(str(one)) for one in left_out)}
 
 
 def find_named(names: Sequence[str], cwd: Path) -> Search:

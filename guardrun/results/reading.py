@@ -37,6 +37,11 @@ class Findings(NamedTuple):
     doubts: tuple[Doubt, ...] = ()
     replayed: int = 0  # reports that Gradle took from its cache
     up_to_date: int = 0  # the stale files that are Gradle's
+    is_all_replayed: bool = False
+    failing: tuple[Path, ...] = ()  # the reports that show a failure
+    is_failure_named: bool = False  # the command names one of those
+    unwritten: tuple[str, ...] = ()  # reports that were named, and that the round did not write
+    disputed: Doubt | None = None  # about reports that another run may have written
 
 
 def shown(path: Path, cwd: Path) -> Path:
@@ -80,6 +85,13 @@ def read_reports(files: Files, cwd: Path, repeated_rows: str, began: float | Non
         results=keyed(results),
         doubts=tuple(doubts),
         replayed=len(replayed),
+        is_all_replayed=all(path in replayed for path, report in reports.items() if report.results)
+        and bool(replayed),
+        failing=tuple(
+            path
+            for path, report in reports.items()
+            if any(row.status >= Status.flaky for row in report.results)
+        ),
     )
 
 

@@ -1,11 +1,10 @@
 """What is worth saying of a round beside its verdict. Pure, and no remark changes a verdict."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from guardrun.config.settings import Settings
-from guardrun.config.units import MIB, size
-from guardrun.model import Evidence, Failure, Jvm, MachineTrouble, Round, Verdict, failures_in
+from guardrun.model import Evidence, MachineTrouble, Round, Verdict
 from guardrun.results.reading import Findings
 from guardrun.results.replays import REPLAY_REMEDY
 from guardrun.results.rows import first_line
@@ -17,8 +16,6 @@ _COMPILE_ERROR = re.compile(
     r"|e: (\S+\.kts?:.*)"  # Kotlin under Gradle
 )
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_HEAP_ERRORS = ("Java heap space", "GC overhead limit exceeded")
-_HEAP_ROUNDING = 32 * MIB  # a collector makes the heap a little larger or smaller than it was told
 
 
 def build_error(output: str) -> str | None:
@@ -30,26 +27,6 @@ def build_error(output: str) -> str | None:
             path, colon, rest = found[found.lastindex or 0].removeprefix("file:").partition(":")
             return first_line(path.rpartition("/")[2] + colon + rest)
     return None
-
-
-def heap_remark(
-    output: str, failures: Sequence[Failure], jvms: Sequence[Jvm], settings: Settings
-) -> str | None:
-    """For a job that failed. The error does not say which JVM threw it, so this names each possible one."""
-    texts = (output, *(f"{failure.message} {failure.cause}" for failure in failures))
-    if settings.jvm_mode == "observe" or not any(error in text for text in texts for error in _HEAP_ERRORS):
-        return None
-    remedies = []
-    if any(jvm.asked for jvm in jvms):
-        remedies.append(
-            f"lowered a JVM's heap to {size(settings.jvm_max_heap)}: raise that with --jvm-max-heap"
-        )
-    heaps = [jvm.heap for jvm in jvms if not jvm.asked]
-    has_ours = any(heap is None or abs(heap - settings.jvm_heap) <= _HEAP_ROUNDING for heap in heaps)
-    if has_ours or not jvms:  # one that dies at once is never seen
-        which = "every JVM" if settings.jvm_mode == "force" else "a JVM without -Xmx"
-        remedies.append(f"gives {which} a heap of {size(settings.jvm_heap)}: raise that with --jvm-heap")
-    return f"A JVM ran out of heap space. guardrun {'. It also '.join(remedies)}." if remedies else None
 
 
 def report_remarks(
@@ -84,13 +61,8 @@ def _remarks_on_a_pass(ending: Round, findings: Findings, settings: Settings) ->
     if ending.evidence is not Evidence.DISCOVERED or findings.tests is None:
         return
     tests = findings.tests
-    if failures := failures_in(tests) + (tests.flaky if settings.fail_on_flaky else 0):
-        conflict = f"hold {counted(failures, 'failure')}"
-    elif not tests.ran:
-        conflict = "show no test that ran"
-    else:
-        return
-    yield (
-        f"The job exited with 0, but the reports that guardrun found {conflict}. "
-        "Pass --report auto to let them decide the verdict."
-    )
+    if not tests.ran:
+        yield (
+            "The job exited with 0, but the reports that guardrun found show no test that ran. "
+            "Pass --report auto to let them decide the verdict."
+        )

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from math import inf
 from pathlib import Path
@@ -15,12 +15,15 @@ from guardrun import codec
 from guardrun.config.units import MIB, size
 from guardrun.errors import explain
 from guardrun.host.folders import disk_usage
-from guardrun.host.secrets import Secrets
+from guardrun.host.secrets import chunks_of
+from guardrun.results.authorship import judge_authorship
 from guardrun.results.finding import (
     CRASH_LOGS,
     Search,
     discover_reports,
+    expected_reports,
     find_artifacts,
+    find_named_by_command,
     find_reports,
     is_discovering,
 )
@@ -33,6 +36,7 @@ from guardrun.results.reading import (
     read_reports,
     shown,
 )
+from guardrun.results.rows import Doubt
 from guardrun.results.stored import passed_and_failed, save_tests
 from guardrun.store import log
 from guardrun.store.files import remove, write_file
@@ -105,11 +109,11 @@ def collect(
     number: int,
     crash_logs: Sequence[str] = (),
     written_by: float | None = None,
-    environment: Mapping[str, str] | None = None,
+    neighbours: Iterable[tuple[Run, Request]] = (),
 ) -> Findings:
     """After a round. `written_by` excludes what others may have written since a dead run's job ended.
 
-    The secrets in the job's `environment` are masked in the copies of reports and crash logs.
+    The job's secrets are masked in the copies of reports and crash logs.
     """
     start = round_start(run)
     before = set(start.files)
@@ -130,15 +134,23 @@ def collect(
         return read_reports(search.files, request.cwd, request.settings.repeated_rows)  # which refuses them
 
     reports = fresh(reports)
+    others, disputed = judge_authorship(reports, request, neighbours)
+    reports = {
+        path: status for path, status in reports.items() if path not in others and path not in disputed
+    }
     findings = read_reports(reports, request.cwd, request.settings.repeated_rows, start.time)
-    stale = [path for path in search.files if path not in reports]
+    stale = [
+        path for path in search.files if path not in reports and path not in others and path not in disputed
+    ]
+    named = find_named_by_command(request)
     artifacts = fresh(find_artifacts(request, crash_logs))
-    secrets = Secrets([environment or {}])
+    secrets = run.secrets()
 
     def copy(original: Path, destination: Path) -> None:
         # Both quote a JVM's arguments. Any other artifact may be binary, and a mask would damage it.
         if original in reports or original.match(CRASH_LOGS):
-            secrets.copy_masked(original, destination)
+            with open(destination, "wb") as file:
+                file.writelines(secrets.masked_stream(chunks_of(original)))
         else:
             shutil.copyfile(original, destination)
 
@@ -152,7 +164,26 @@ def collect(
         stale=len(stale),
         up_to_date=sum("test-results" in path.parts and path.name.startswith("TEST-") for path in stale),
         notes=tuple(notes),
+        is_failure_named=any(path in named for path in findings.failing),
+        unwritten=tuple(
+            name for name, path in expected_reports(request).items() if not _is_among(path, reports)
+        ),
+        disputed=next((_dispute(path, other, request) for path, other in disputed.items()), None),
     )
+
+
+def _is_among(path: Path, reports: Files) -> bool:
+    """By its inode, since a report is listed under only one of its names."""
+    with suppress(OSError):
+        return any(os.path.samestat(path.stat(), status) for status in reports.values())
+    return False
+
+
+def _dispute(path: Path, run_id: str, request: Request) -> Doubt:
+    cause = (
+        f"{shown(path, request.cwd)} may be from run {run_id}, which ran in this checkout at the same time"
+    )
+    return Doubt(cause, "Give each a report of its own, or use --snapshot")
 
 
 def _discover(run: Run, request: Request, began: float) -> tuple[Search, dict[Path, os.stat_result]]:

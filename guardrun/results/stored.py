@@ -71,7 +71,7 @@ def save_tests(run: Run, number: int, results: Iterable[Result]) -> None:
     write_file(tests_file(run, number), json.dumps(content, separators=(",", ":")).encode())
     worst_first = [status for status in reversed(Status) if status >= Status.flaky]
     bad = [test for status in worst_first for test in by_status.get(status, ())]
-    _save_failures(failures_file(run, number), bad[:MOST_TRACED])
+    _save_failures(failures_file(run, number), run.secrets().masked_in(bad[:MOST_TRACED]))
 
 
 def _save_failures(path: Path, tests: Sequence[Result]) -> None:
@@ -84,10 +84,11 @@ def _save_failures(path: Path, tests: Sequence[Result]) -> None:
         remove(path)  # the record lists the failures too, and only their traces are lost
 
 
-def load_columns(run: Run, number: int) -> dict[Status, Columns] | None:
-    """None if the round stored no tests, or the file is damaged."""
+def load_columns(run: Run, number: int, *, whole: bool = False) -> dict[Status, Columns] | None:
+    """None if the round stored no tests, or the file is damaged. `whole` leaves the secrets in."""
     try:
-        content = json.loads(tests_file(run, number).read_bytes())
+        stored = tests_file(run, number).read_bytes()
+        content = json.loads(stored if whole else run.secrets().masked_bytes(stored))
         origins = [Origin(*origin) for origin in content.get("origins", ())]
         return {status: _columns(content, status, origins) for status in Status if status.name in content}
     except (OSError, ValueError, AttributeError, TypeError, LookupError, RecursionError):
@@ -106,9 +107,9 @@ def _columns(content: Any, status: Status, origins: list[Origin]) -> Columns:
     return Columns(names, details["seconds"], [*map(origins.__getitem__, details["origins"])])
 
 
-def load_tests(run: Run, number: int) -> list[StoredTest] | None:
+def load_tests(run: Run, number: int, *, whole: bool = False) -> list[StoredTest] | None:
     """None if the round stored no tests, or the file is damaged."""
-    if (by_status := load_columns(run, number)) is None:
+    if (by_status := load_columns(run, number, whole=whole)) is None:
         return None
     return [
         StoredTest(name, status, classname, method_of(name, classname), seconds, file, suite)

@@ -18,6 +18,7 @@ from guardrun.model import (
     failures_in,
 )
 from guardrun.results.finding import AUTO
+from guardrun.results.own_doing import OwnDoing
 from guardrun.results.reading import Findings
 from guardrun.results.replays import REPLAY_REMEDY
 from guardrun.results.rounds import (
@@ -55,6 +56,7 @@ class Circumstances(NamedTuple):
     """What is known of a round, beside its exit and its reports."""
 
     trouble: MachineTrouble | None = None
+    own_doing: OwnDoing | None = None
     build_error: str | None = None  # a compiler's first complaint in the log
     must_run_anew: bool = False  # as a round of --repeat or --prove must
     may_lack_reports: bool = False
@@ -79,6 +81,9 @@ def judge_round(
     if breach:
         ending = stopped(breach, started=True)
         tests = tests and tests._replace(partial=True)
+    elif (doing := circumstances.own_doing) and doing.explains_all and (job.status or failures_in(tests)):
+        message = f"The job exited with {job.status}, but {doing.cause}. {doing.remedy}."
+        ending = Round(Outcome.COMPLETED, Verdict.NONE, job.status or Exit.NO_EVIDENCE, message)
     elif job.status == 0:
         ending = Round(Outcome.COMPLETED, *_judge_success(findings, evidence, settings, circumstances))
     else:
@@ -89,7 +94,7 @@ def judge_round(
 def _evidence(findings: Findings, settings: Settings, circumstances: Circumstances) -> Evidence:
     if not settings.report:
         return Evidence.DISCOVERED if findings.tests else Evidence.EXIT_CODE
-    has_none = findings.tests is None and not findings.problems
+    has_none = findings.tests is None and not findings.problems and not findings.disputed
     return Evidence.EXIT_CODE if has_none and circumstances.may_lack_reports else Evidence.REPORTS
 
 
@@ -101,13 +106,24 @@ def _judge_success(
         judgement = judge_reports(findings, settings, must_run_anew=circumstances.must_run_anew)
         if judgement.verdict is not Verdict.PASS:
             return judgement._replace(message=f"{ended}, but {judgement.message}.")
+    elif failures := _failures(findings, settings):
+        held = f"{ended}, but the reports hold {counted(failures, 'failure')}"
+        if findings.is_failure_named:
+            return Judgement(Verdict.FAIL, Exit.FAILED, f"{held}.")
+        remedy = "Pass --report auto to let them decide, or --no-report to go by the exit code"
+        return Judgement(Verdict.NONE, Exit.NO_EVIDENCE, f"{held}. {remedy}.")
     return Judgement(Verdict.PASS, Exit.OK, f"{ended}.")
+
+
+def _failures(findings: Findings, settings: Settings) -> int:
+    tests = findings.tests or Tests()
+    return failures_in(tests) + (tests.flaky if settings.fail_on_flaky else 0)
 
 
 def judge_reports(findings: Findings, settings: Settings, *, must_run_anew: bool = False) -> Judgement:
     """What the reports say by themselves. The message, empty for a pass, is why they are none."""
     tests = findings.tests or Tests()
-    failures = failures_in(tests) + (tests.flaky if settings.fail_on_flaky else 0)
+    failures = _failures(findings, settings)
     if failures and tests.ran:
         return Judgement(Verdict.FAIL, Exit.FAILED, f"the reports hold {counted(failures, 'failure')}")
     if doubt := _doubt(findings, settings, must_run_anew):
@@ -119,13 +135,17 @@ def _doubt(findings: Findings, settings: Settings, must_run_anew: bool) -> Doubt
     """Why the reports cannot support a pass."""
     if findings.problems:
         return Doubt(findings.problems[0], "Check what writes it, or narrow the patterns")
+    if findings.disputed:
+        return findings.disputed
     if findings.tests is None:
         return _why_no_report(findings, settings)
+    if findings.unwritten:
+        return Doubt(f"it did not write the report {findings.unwritten[0]}", "Read its log, or check report")
     if findings.doubts:
         return findings.doubts[0]
     if findings.tests.ran == 0:
         return Doubt("the reports show no test that ran", "Check the build and the test filter")
-    if findings.replayed and must_run_anew:
+    if findings.is_all_replayed or (findings.replayed and must_run_anew):
         cause = f"Gradle did not run the tests of {counted(findings.replayed, 'report')} again"
         return Doubt(cause, REPLAY_REMEDY)
     if findings.tests.ran < settings.expect_tests:

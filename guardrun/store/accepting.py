@@ -12,6 +12,7 @@ from typing import NamedTuple
 from guardrun import codec
 from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.host import moments
+from guardrun.host.secrets import Secrets
 from guardrun.model import Exit, Record
 from guardrun.store.files import (
     Claim,
@@ -98,7 +99,7 @@ def _link_key(store: Store, request: Request, run: Run) -> None:
 
 
 @contextmanager
-def keyed(store: Store, request: Request) -> Iterator[Record | None]:
+def keyed(store: Store, request: Request) -> Iterator[Run | None]:
     """The run that has this request's key. If there is none, nobody else makes one during the block."""
     if request.key is None:
         yield None
@@ -106,18 +107,19 @@ def keyed(store: Store, request: Request) -> Iterator[Record | None]:
     with mutex(store / "locks/keys"):
         existing = None
         with suppress(FileNotFoundError, Missing):
-            existing = store.run(os.readlink(key_path(store, request.settings.lane, request.key))).record()
-        if existing and (existing.command, existing.cwd) != (request.command, str(request.cwd)):
-            raise Refusal(
-                f"Key {request.key!r} belongs to run {existing.id}, which has another command or directory. "
-                "Use another key."
-            )
+            run = store.run(os.readlink(key_path(store, request.settings.lane, request.key)))
+            existing = run if run.record() else None
         yield existing
 
 
 def environment_file(environment: Mapping[str, str]) -> dict[str, bytes]:
     """For `accept`: the caller's environment, for a run whose keeper is another process."""
     return {"environment.json": codec.dumps(dict(environment)).encode()}
+
+
+def secrets_file(secrets: Secrets) -> dict[str, bytes]:
+    """For `accept`."""
+    return {"secrets.json": codec.line(secrets.names)} if secrets.names else {}
 
 
 def remove_finished(store: Store, run: Run, record: Record | None) -> None:

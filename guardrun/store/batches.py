@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from guardrun.errors import Refusal
 from guardrun.store.accepting import key_digest
 from guardrun.store.files import Claim, is_claimed, mutex, names_in, remove, sync_folder, write_file
 from guardrun.store.request import Request
@@ -66,16 +67,25 @@ def keyed(store: Store, lane: str, key: str | None) -> Iterator[list[Run]]:
         return
     link = _key_link(store, lane, key)
     with mutex(store / "locks/batch_keys", KEY_SECONDS):
-        yield runs_of(store, os.readlink(link)) if link.is_symlink() else []
+        batch = os.readlink(link) if link.is_symlink() else ""
+        kept = runs_of(store, batch)
+        if kept and len(kept) < len(members_of(store, batch)):
+            raise Refusal(f"That key belongs to batch {batch}, some of whose runs are gone. Use another key.")
+        yield kept
 
 
 def runs_of(store: Store, batch: str) -> list[Run]:
     """Those that are still kept. Empty if there is no such batch."""
+    return [run for run in members_of(store, batch) if run.path.is_dir()]
+
+
+def members_of(store: Store, batch: str) -> list[Run]:
+    """With those that retention has removed."""
     if not _BATCH_ID.fullmatch(batch) or _gate(store, batch).exists():
         return []
     with suppress(FileNotFoundError):
         run_ids = (store / "batches" / batch).read_text(errors="replace").split()
-        return [run for run in map(store.run, filter(is_id, run_ids)) if run.path.is_dir()]
+        return [*map(store.run, filter(is_id, run_ids))]
     return []
 
 

@@ -4,10 +4,12 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from guardrun.errors import explain
+from guardrun.errors import Refusal, explain
+from guardrun.host.secrets import Secrets
 from guardrun.model import (
     Breach,
     Comparison,
@@ -26,6 +28,7 @@ from guardrun.model import (
     timestamp,
 )
 from guardrun.store import hooks
+from guardrun.store.editions import Edition
 from guardrun.store.events import Events
 from guardrun.store.files import Claim, FixedFile
 from guardrun.store.phase import Answer, Event, Phase, answer, phase_of
@@ -55,6 +58,7 @@ class ClaimedRun:
         self.settings = request.settings
         # For git. The caller's own is known only to the supervisor that begins the turn.
         self.environment: Mapping[str, str] = {**os.environ, **request.variables}
+        self.edition_at_start: Edition | None = None
         self.queue = Queue(store)
         self._journal_file = FixedFile(Journal, claim.descriptor)
         self._changing, self._saving = threading.Lock(), threading.Lock()
@@ -64,6 +68,12 @@ class ClaimedRun:
     @cached_property
     def events(self) -> Events:
         return Events(self.run.events_file)
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        with suppress(Refusal):
+            return self.run.secrets()
+        return Secrets.among(self.environment)
 
     @property
     def phase(self) -> Phase:
@@ -277,7 +287,8 @@ class ClaimedRun:
     def save(self) -> bool:
         """Write the record as it is now. False if that failed, which does not end a run."""
         with self._saving:
-            record = self.record
+            with self._changing:  # every view, hook and export has the record from here
+                record = self.record = self.secrets.masked_in(self.record)
             try:
                 if record.state is State.FINISHED:
                     self.run.save_final(record)
@@ -293,4 +304,5 @@ class ClaimedRun:
         self.run.remove_working_files()
         if not hooks.is_due(self.store, self.run):
             self.run.forget_environment()
+        self.run.forget_unneeded_secrets()
         self.queue.leave(self.run.id)

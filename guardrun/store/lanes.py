@@ -24,6 +24,7 @@ class Lane(NamedTuple):
     oldest_ended_at: float
     newest: str
     limits: Limits  # in force when it was last looked at
+    trimmed_until: str = ""  # the runs before this one have lost their logs and kept files already
     typed: tuple[str, ...] = ()  # the limits that its newest run got from a flag or a variable
 
 

@@ -74,8 +74,9 @@ def start_of_last_lines(run: Run, count: int) -> int:
 
 
 def last_lines(run: Run, count: int, most_bytes: int = 8192) -> list[str]:
-    data = b"".join(piece for _, piece in read(run, max(0, end_of(run) - most_bytes)))
-    return data[-most_bytes:].decode(errors="replace").splitlines()[-count:]
+    """For a view, and so with the secrets masked."""
+    data = b"".join(piece for _, piece in read(run, max(0, end_of(run) - 2 * most_bytes)))
+    return run.secrets().masked_bytes(data)[-most_bytes:].decode(errors="replace").splitlines()[-count:]
 
 
 class LogWriter:

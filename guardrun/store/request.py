@@ -60,6 +60,7 @@ class Request(NamedTuple):
     rerun_of: str | None = None
     snapshot: Snapshot | None = None
     job_variables: str | None = None  # a fingerprint of the `env` that a batch gave this job
+    inputs: str | None = None  # a fingerprint of its variables and its ignored files, for --reuse
     log_only: bool = False  # a foreground run whose output is not passed on to its caller
     origins: dict[str, str] = {}  # noqa: RUF012 (where each setting that is not a default came from)
     variables: dict[str, str] = {}  # noqa: RUF012 (the caller's values of `LASTING_VARIABLES`)
@@ -169,3 +170,10 @@ def moved_cache(cache: Path, checkout: Path, workspace: Path) -> Path:
         return workspace / cache.relative_to(checkout)
     old_slug, new_slug = (str(path).replace("/", "_") for path in (checkout, workspace))
     return Path(str(cache).replace(old_slug, new_slug))
+
+
+def is_test_run(request: Request, record: Record) -> bool:
+    """Unlike a formatter or a `git pull`, whose job it may be to change the source."""
+    settings = request.settings
+    is_told_apart = settings.light or (not settings.report and "report" in request.origins)
+    return not is_told_apart and bool(settings.report or record.tests)

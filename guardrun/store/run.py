@@ -1,14 +1,18 @@
 """One run's directory."""
 
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from guardrun import codec
 from guardrun.errors import Refusal, explain
+from guardrun.host.folders import disk_usage
 from guardrun.host.identity import Identity
+from guardrun.host.secrets import Secrets, chunks_of
 from guardrun.model import Breach, JobExit, MachineTrouble, Record, Wait
 from guardrun.store.files import (
     Claim,
@@ -24,6 +28,7 @@ from guardrun.store.request import Request
 
 T = TypeVar("T")
 RESERVE_BYTES = 32 << 10
+_BULK = ("log", "files", "dumps")  # what retention takes first
 
 
 class Damaged(Refusal):
@@ -118,6 +123,26 @@ class Run:
     def environment(self) -> dict[str, str]:
         return self._load(dict[str, str], "environment.json")
 
+    def secrets(self) -> Secrets:
+        """What to mask in all that is shown of the run. Its log and its request are kept whole."""
+        with suppress(Missing):
+            return Secrets(self._load(dict[str, str], "secrets.json"))
+        return Secrets({})
+
+    def forget_unneeded_secrets(self) -> None:
+        """A finished run keeps only those that its files hold anyway."""
+        with suppress(OSError, Damaged):
+            if not (secrets := self.secrets()).names:
+                return
+            left_out = ("secrets.json", "environment.json")
+            files = (
+                path for path in sorted(self.path.rglob("*")) if path.is_file() and path.name not in left_out
+            )
+            if needed := secrets.found_in(chain.from_iterable(map(chunks_of, files))).names:
+                replace_file(self / "secrets.json", codec.line(needed), sync=False)
+            else:
+                remove(self / "secrets.json")
+
     def live_status(self) -> LiveStatus | None:
         return read_fixed(LiveStatus, self / "pulse")
 
@@ -142,6 +167,13 @@ class Run:
     def remove_working_files(self) -> None:
         """Those that only an unfinished run needs."""
         remove(*(self / name for name in ("reserve", "pulse", "cancel", "existing.json", "inner-stop")))
+
+    def bulk_size(self) -> int:
+        return sum(disk_usage(self / name) for name in _BULK)
+
+    def remove_bulk(self) -> None:
+        for name in _BULK:
+            shutil.rmtree(self / name, ignore_errors=True)
 
     def _load(self, kind: type[T], name: str, check: Callable[[T], None] = lambda _: None) -> T:
         try:

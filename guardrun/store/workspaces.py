@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from itertools import count, takewhile
 from pathlib import Path
 
+from guardrun.host.folders import mount_within
 from guardrun.store.files import mutex, names_in, remove
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
@@ -84,10 +85,11 @@ class Workspace:
 
 
 def take_workspace(store: Store, request: Request, run_id: str, *, for_base: bool = False) -> Workspace:
-    """The lane's first free one for this checkout."""
+    """The lane's first free one for this checkout. git would delete through a mount that a job has left."""
     possible = possible_workspaces(store, request.settings.lane, request.checkout)
     with _handing_out(store):
-        workspace = next(one for one in possible if one.is_for_base == for_base and not one.user())
+        free = (one for one in possible if one.is_for_base == for_base and not one.user())
+        workspace = next(one for one in free if not mount_within(one.path))
         workspace.give_to(run_id)
     return workspace
 

@@ -29,7 +29,6 @@ from guardrun.host.signals import CANCELLING, FORWARDED, SignalPipe, act_as_unha
 from guardrun.host.spawn import fork, wait_readable
 from guardrun.host.terminal import Terminal
 from guardrun.host.threads import threads
-from guardrun.host.tree import OwnTree
 from guardrun.model import Breach, Record
 from guardrun.store import hooks
 from guardrun.store.claimed import ClaimedRun
@@ -37,6 +36,7 @@ from guardrun.store.ledger import Ledger
 from guardrun.store.phase import Answer, Event
 from guardrun.store.wakeups import DAEMON, WakeupPipe
 from guardrun.supervisor.enforcement import set_up_cgroups
+from guardrun.supervisor.sentinel import Sentinel, TreeBesideSentinel
 
 SILENT_TICKS = 15  # of a second each
 SPARE_THREADS = 3  # beside the relays: the clock, the lock, and a blocking call
@@ -70,6 +70,7 @@ def keep(
         wind_up_run()
         return claimed.record
     keeper.watch()
+    keeper.sentinel.see_gone()
     wind_up_run(keeper.is_interrupted)
     return claimed.record
 
@@ -99,7 +100,8 @@ class _Keeper:
         self._resources, self._claimed = resources, resources.claimed
         self._terminal = resources.output.terminal
         self._reopened_lock: HeavyLock | None = None
-        self._tree = OwnTree(Ledger(resources.claimed.run).record, resources.job_cgroup)
+        self._tree = TreeBesideSentinel(Ledger(resources.claimed.run).record, resources.job_cgroup)
+        self.sentinel = self._tree.sentinel = Sentinel(resources.claimed, resources.lock)
         self._channel, theirs = Channel.pair()
         self._silent_ticks = 0
         self._is_done = self._has_stepped_back = self._job_wants_keys = False
@@ -108,7 +110,7 @@ class _Keeper:
             gc.freeze()  # or the collector would write to, and so copy, every page that the two could share
             if (pid := fork()) == 0:
                 self._channel.close()
-                _be_supervisor(resources, theirs, wind_up)
+                _be_supervisor(resources, theirs, self.sentinel, wind_up)
             return pid
 
         self._supervisor = reaper.start(fork_supervisor)
@@ -275,7 +277,9 @@ class _Keeper:
             lock.release()
 
 
-def _be_supervisor(resources: Resources, channel: Channel, wind_up: Callable[[], None]) -> NoReturn:
+def _be_supervisor(
+    resources: Resources, channel: Channel, sentinel: Sentinel, wind_up: Callable[[], None]
+) -> NoReturn:
     status = 1
     try:
         os.setsid()
@@ -283,6 +287,7 @@ def _be_supervisor(resources: Resources, channel: Channel, wind_up: Callable[[],
         from guardrun.supervisor.supervisor import supervise
 
         supervise(resources, channel)
+        sentinel.dismiss()
         resources.announcer.flush()
         channel.receive()
         if channel.is_closed:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from guardrun.api.status import Observer
 from guardrun.ending.cancellation import CANCEL_REQUESTED
 from guardrun.executor.local.dumps import deadlocks_in
-from guardrun.model import Evidence, Exit, Reason, Record, State, Verdict, epoch, failures_in, timestamp
+from guardrun.model import Exit, Reason, Record, State, Verdict, epoch, timestamp
 from guardrun.results.flaky import FlakyTest, find_flaky
 from guardrun.results.history import FailingSince, known_failures
-from guardrun.results.outcomes import own_rounds
 from guardrun.results.traces import likeness
 from guardrun.store.dumps import saved_dumps
 from guardrun.store.queue import Queue
@@ -71,13 +70,6 @@ class Item(NamedTuple):
         return record.command, record.message
 
     @property
-    def has_unheeded_failures(self) -> bool:
-        """In reports that were only discovered, and so had no say in the verdict."""
-        record = self.record
-        has_failures = any(failures_in(one.ending.tests) for one in own_rounds(record))
-        return has_failures and record.evidence is Evidence.DISCOVERED
-
-    @property
     def was_cancelled_on_purpose(self) -> bool:
         """With Ctrl-C or `guardrun cancel`, and not by a shutdown or a lost terminal."""
         record = self.record
@@ -129,7 +121,6 @@ class Digest(NamedTuple):
         sections = {
             "Failed": self._finished_with(Verdict.FAIL),
             "No verdict": sorted(undecided, key=lambda item: item.record.reason is Reason.CANCELLED),
-            "Passed by exit code, with failed tests": [item for item in passed if item.has_unheeded_failures],
             "Passed, with processes left": [item for item in passed if item.record.processes.remaining],
             "Unfinished": [item for item in self.items if item.doing],
         }

@@ -9,11 +9,16 @@ from guardrun.views.failures import failure_lines
 from guardrun.views.text import counts, ending, plain, title
 
 SHOWN_FAILURES = 10
+_MENTIONS = re.compile(r"((?<![A-Za-z0-9])@[\w/@-]+)")
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?=.)")
 
 
 def _prose(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", html.escape(plain(text), quote=False))
+    """A mention goes into a code span, where it notifies nobody. No backslash stops one."""
+    parts = _MENTIONS.split(plain(text))
+    parts[::2] = [_MARKUP.sub(r"\\\g<0>", html.escape(part, quote=False)) for part in parts[::2]]
+    parts[1::2] = [f"`{mentions}`" for mentions in parts[1::2]]
+    return "".join(parts)
 
 
 def _code(text: str) -> str:

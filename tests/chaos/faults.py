@@ -130,7 +130,7 @@ class Faults:
             return False
         send(watchers, signal.SIGSTOP)
         with suppress(psutil.Error):
-            watchers += watchers[1].children(recursive=True)
+            watchers += watchers[0].children(recursive=True)  # the sentinel too
         send(watchers, signal.SIGKILL)
         job.client.poll()
         pids = {int(pid) for pid in re.findall(rb'\]", (\d+), ', ledger.read_bytes())}

@@ -199,3 +199,7 @@ def test_doctor_and_a_wrong_partition(box):
     assert doctor.code == 1 and "This would break a run: spool, partition." in doctor.out
     record = box.run("true", *wrong)
     assert record["reason"] == "remote_unavailable" and "invalid partition" in record["message"]
+
+
+def test_a_job_can_call_srun(box, far, on_login_host):
+    assert ending(box.run("srun true")) == PASSED

@@ -5,7 +5,7 @@ import shutil
 import tarfile
 
 import pytest
-from box import PASSED, PROJECT, ending, kill_together, reporting, wait_for
+from box import PASSED, PROJECT, ending, kill_all_watchers, reporting, wait_for
 from pair import held, job_folders
 
 pytestmark = pytest.mark.usefixtures("either")
@@ -96,7 +96,7 @@ def test_cancel_returns_once_the_far_job_is_gone(box, far):
 def test_recovery_cancels_by_key(box, far):
     box.start(TRACED + "hold")
     pids = held(box, far)["pids"]
-    kill_together(pids["keeper"], pids["supervisor"])
+    kill_all_watchers(pids)
     assert is_alive(far)
 
     assert box.guardrun("reap").code == 0

@@ -1,7 +1,7 @@
 """Whose failure it is: --against, --fail-first, rerun, compare, each test's history, and the hand-off."""
 
 import pytest
-from box import PASSED, ending, kill_together, reporting
+from box import PASSED, ending, kill_all_watchers, reporting
 from suites import commit_suite
 
 
@@ -68,7 +68,7 @@ def test_the_verdict_outlasts_a_crash_on_the_base(shop):
     shop.write("tests/steady", "false")
     shop.start("grep -q true tests/steady && hold; ./suite", "--against", "HEAD")
     running = shop.holding()
-    kill_together(running["pids"]["keeper"], running["pids"]["supervisor"])
+    kill_all_watchers(running["pids"])
     shop.guardrun("reap")
     record = shop.finished(running["id"])
 

@@ -11,11 +11,15 @@ REPORT = ("--report", "report.xml")
 AS_MAVEN = "mkdir -p core/target/surefire-reports; cd core/target/surefire-reports; "
 
 
-def test_reports_are_found_unasked_and_judge_only_when_asked_to(box):
+def test_reports_are_found_unasked_and_fail_a_run_only_when_asked_to(box):
     job = AS_MAVEN + reporting(a="pass", b="fail")
     record = box.run(job)
-    assert (ending(record), record["evidence"], record["tests"]["failed"]) == (PASSED, "discovered", 1)
-    assert "the reports that guardrun found hold 1 failure" in box.last.err
+    assert (ending(record), record["evidence"], record["tests"]["failed"]) == (
+        "completed none 65",
+        "discovered",
+        1,
+    )
+    assert "hold 1 failure" in box.last.err
 
     for script, flags in (("true", ()), (job, ("--no-report",))):
         record = box.run(script, *flags)

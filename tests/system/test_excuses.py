@@ -55,11 +55,11 @@ def test_a_child_that_the_kernel_killed_excuses_a_job_with_no_failed_test(box, r
 def test_a_job_that_runs_out_of_guardruns_heap_is_told_the_flag(box):
     box.write("Big.java", "class Big { public static void main(String[] a) { a = new String[99 << 20]; } }")
 
-    assert ending(box.run("java Big.java", "--jvm-heap", "128m")) == "completed fail 1"
-    assert "a heap of 128 MiB: raise that with --jvm-heap" in box.last.err
+    assert ending(box.run("java Big.java", "--jvm-heap", "128m")) == "completed none 1"
+    assert "128 MiB heap that guardrun gave it. Raise that with --jvm-heap" in box.last.err
 
 
-def test_a_replay_is_said_in_a_single_run_and_is_no_round_of_a_repeat(box):
+def test_a_replay_is_no_pass(box):
     box.write("code", "good")
     record = box.run(GRADLE, *REPORT, "--repeat", "3")
     assert [one["verdict"] for one in record["rounds"]] == ["pass", "none"]
@@ -67,8 +67,7 @@ def test_a_replay_is_said_in_a_single_run_and_is_no_round_of_a_repeat(box):
     assert "--rerun" in record["message"]
 
     record = box.run(GRADLE, *REPORT)
-    assert ending(record) == PASSED
-    assert "those tests did not run now" in box.last.err
+    assert ending(record) == "completed none 65"
 
 
 def test_a_replay_proves_nothing(box):

@@ -108,7 +108,11 @@ def test_the_watchers_fit_in_a_small_address_space(box):
     [
         (reporting(a="pass", b="skip"), ("--report", "report.xml"), PASSED),
         (reporting(a="fail") + "exit 1", ("--report", "report.xml", "--repeat", "2"), "completed fail 1"),
-        (reporting(a="fail") + "mkdir -p target/surefire-reports; mv report.xml $_/TEST-T.xml", (), PASSED),
+        (
+            reporting(a="fail") + "mkdir -p target/surefire-reports; mv report.xml $_/TEST-T.xml",
+            (),
+            "completed none 65",
+        ),
         ("echo edit >>tracked; sleep 50 & hold", ("--timeout", "1s"), TIMED_OUT),
         ("kill -KILL $PPID; hold", ("--report", "report.xml"), LOST),
     ],

@@ -4,13 +4,13 @@ import signal
 import subprocess
 
 import pytest
-from box import PASSED, ending, kill_together, wait_for
+from box import PASSED, ending, kill_all_watchers, wait_for
 
 WAITING_HOOK = 'env >"$OUT/env"; touch "$OUT/hooked"; read -t 50 <>"$OUT/../gate"'
 
 
 def lose_watchers(record):
-    kill_together(record["pids"]["keeper"], record["pids"]["supervisor"])
+    kill_all_watchers(record["pids"])
 
 
 def test_anothers_hook_holds_no_run_up_and_gets_nothing_of_its_environment(box):

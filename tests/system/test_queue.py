@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from box import PASSED, ending, kill_together, wait_for
+from box import PASSED, ending, kill_all_watchers, wait_for
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_a_run_inside_another_shares_its_slots_or_its_lock(box, three_slots):
 def test_a_killed_run_frees_its_slots(box, three_slots):
     box.start("hold", "--slots", "3")
     pids = box.holding()["pids"]
-    kill_together(pids["keeper"], pids["supervisor"])
+    kill_all_watchers(pids)
 
     assert ending(box.run(f"! grep -qs '^State:.[RS]' /proc/{pids['job']}/status", "--slots", "3")) == PASSED
 
@@ -116,7 +116,7 @@ def test_a_batch_is_one_thing(box):
     assert [record["reason"] for record in box.json("cancel", batch)] == ["cancelled"] * 2
     assert [record["id"] for record in box.json("report", batch)["runs"]] == ids
     box.write("night.toml", BATCH.replace("true", "false"))
-    assert "has other jobs" in box.refusal("batch", "night.toml", "--key", "tonight")
+    assert "has another command" in box.refusal("batch", "night.toml", "--key", "tonight")
 
 
 def test_runs_are_found_by_name_and_by_verdict(box):

@@ -7,7 +7,7 @@ import sys
 from subprocess import PIPE, Popen
 
 import pytest
-from box import NAMESPACES, PASSED, ending, kill_together, process_state, wait_for
+from box import NAMESPACES, PASSED, ending, kill_all_watchers, process_state, wait_for
 from users import users_box
 
 from guardrun.host.identity import read_process, send
@@ -84,7 +84,7 @@ def test_either_watcher_finishes_for_the_other(box, victim, signum, expected):
 def test_after_a_double_crash_the_next_comer_recovers_the_run(box, recoverer):
     _, run_id, pids = start_with_escape(box)
     lookalike = box.spawn("sleep", "50", env={"GUARDRUN_RUN_ID": run_id})
-    kill_together(pids["keeper"], pids["supervisor"])
+    kill_all_watchers(pids)
     assert "has lost its watchers" in box.guardrun("audit").out
     box.guardrun(*recoverer)
 
@@ -109,7 +109,7 @@ FORKERS = {
 def test_recovery_outruns_a_job_that_forks(box, forker):
     run = box.start(f"trap '' TERM; {FORKERS[forker]}", "--grace", "0.2s")
     pids = box.holding()["pids"]
-    kill_together(pids["keeper"], pids["supervisor"])
+    kill_all_watchers(pids)
     box.guardrun("reap")
 
     assert not box.processes()
@@ -126,7 +126,7 @@ def rewrite_ledger(box, run_id, field, value):
 
 def test_after_a_reboot_the_same_pid_and_start_time_are_a_stranger(box):
     _, run_id, pids = start_with_escape(box)
-    kill_together(pids["keeper"], pids["supervisor"])
+    kill_all_watchers(pids)
     rewrite_ledger(box, run_id, 0, "an earlier boot")
     [record] = box.json("reap")
 
@@ -136,7 +136,7 @@ def test_after_a_reboot_the_same_pid_and_start_time_are_a_stranger(box):
 
 def test_processes_of_another_namespace_are_listed_and_block_nobody(box):
     _, run_id, pids = start_with_escape(box)
-    kill_together(pids["keeper"], pids["supervisor"])
+    kill_all_watchers(pids)
     rewrite_ledger(box, run_id, 1, "pid:[1]")
 
     assert ending(box.run("true")) == PASSED

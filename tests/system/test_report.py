@@ -151,5 +151,5 @@ def test_a_pass_that_the_discovered_reports_contradict_needs_attention(box):
     green, red = (box.run(in_mavens_folder + reporting(a=result))["id"] for result in ("pass", "fail"))
     attention = box.guardrun("report").out.partition("All runs")[0]
 
-    assert f"Passed by exit code, with failed tests (1)\n  {red}" in attention
+    assert f"No verdict (1)\n  {red}" in attention
     assert green not in attention

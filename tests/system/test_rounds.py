@@ -4,7 +4,7 @@ import signal
 
 import psutil
 import pytest
-from box import PASSED, ending, kill_together, process_state, reporting, wait_for
+from box import PASSED, ending, kill_all_watchers, process_state, reporting, wait_for
 
 REPORT = ("--report", "report.xml")
 UNEVEN = f"""case $GUARDRUN_ROUND in
@@ -112,7 +112,7 @@ def test_the_files_are_restored_however_the_run_ends(box, prove, how):
     if how == "ctrl-c":
         run.send_signal(signal.SIGINT)
     else:
-        kill_together(record["pids"]["keeper"], record["pids"]["supervisor"])
+        kill_all_watchers(record["pids"])
         box.guardrun("reap")
 
     assert box.finished(record["id"])["verdict"] == "none"

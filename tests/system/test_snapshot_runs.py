@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from box import PASSED, ending, kill_together, wait_for
+from box import PASSED, ending, kill_all_watchers, wait_for
 from suites import SETTINGS, commit_suite, git_that_first
 
 NO_REPORT = ("--snapshot", "--no-report")
@@ -79,7 +79,7 @@ def test_a_workspace_is_nobody_elses_until_its_run_is_over(shop):
     )
     assert (deleted["path"], os.path.exists(deleted["path"])) == (beside["source"]["workspace"], False)
 
-    kill_together(first["pids"]["keeper"], first["pids"]["supervisor"])
+    kill_all_watchers(first["pids"])
     after = shop.run("test -e build && echo edited >code", *NO_REPORT)
 
     assert (ending(after), after["source"]["changed_during_run"]) == (PASSED, True)
@@ -109,7 +109,7 @@ def test_caches_follow_the_workspace_and_other_lanes_are_only_listed(shop):
     assert (ending(record), record["removed_caches"]) == (PASSED, [theirs, f"{workspace}/build"])
 
     rows = [line.split()[2:4] for line in shop.guardrun("clean", "--all-lanes", "--apply").out.splitlines()]
-    assert sorted(rows[:2]) == [["theirs", theirs], ["theirs", workspace]]
+    assert sorted(row for row in rows if row[:1] == ["theirs"]) == [["theirs", theirs], ["theirs", workspace]]
     assert os.path.exists(theirs) and os.path.exists(workspace)
 
     assert shop.guardrun("clean", "--apply", "--lane", "theirs", *cache).code == 0

@@ -17,7 +17,6 @@ def test_reuse_needs_the_same_job_files_settings_and_kind(shop):
     shop.write("code", "new\n")
     first = shop.run("./suite", "--snapshot")["id"]
     shop.guardrun("pause")
-    shop.commit()
     assert shop.submit("./suite", "--reuse") == first
 
     others = [
@@ -33,16 +32,8 @@ def test_reuse_needs_the_same_job_files_settings_and_kind(shop):
 
     assert len({first, *others, shop.submit("./suite", "--reuse", "--fail-on-flaky"), one, with_env}) == 6
     assert one == twin
-
-
-def test_a_key_is_silent_until_the_source_changes(shop):
-    shop.finished(shop.submit("./suite >output", "--key", "k"))
-    shop.submit("./suite >output", "--key", "k")
-    assert "source" not in shop.last.err
-
-    shop.write("tests/new", "true")
-    shop.submit("./suite >output", "--key", "k")
-    assert "untracked files have changed" in shop.last.err
+    shop.commit()  # the same files, but a job can see its HEAD
+    assert shop.submit("./suite", "--reuse") != first
 
 
 def test_a_source_that_changed_shows_on_the_verdict_line_and_in_the_list(shop):

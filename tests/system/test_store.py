@@ -39,9 +39,7 @@ def test_events_are_json_lines(box):
     assert box.state.stat().st_mode & 0o777 == 0o700
 
 
-@pytest.mark.parametrize(
-    ("limit", "kept"), [(("--keep-size", "2.5m"), 2), (("--keep-days", "0"), 1), ((), 4)]
-)
+@pytest.mark.parametrize(("limit", "kept"), [(("--keep-size", "0"), 1), (("--keep-days", "0"), 1), ((), 4)])
 def test_retention_needs_no_daemon_and_spares_unfinished_runs(box, limit, kept):
     box.start("hold", "--no-lock")
     unfinished = box.holding()["id"]
@@ -95,7 +93,10 @@ def test_a_state_directory_of_format_1_opens_whole_and_its_queue_goes_on(box):
         assert box.guardrun("show", record["id"]).code == 0
     assert box.guardrun("logs", stored["failed"]["id"]).out == "2 + 2 is 5\n"
     assert "Sums.adds failed" in box.guardrun("report", "--since", "2026-01-01").out
-    assert box.json("submit", "--key", "kept", "true", cwd="/")["id"] == stored["passed"]["id"]
+    assert (
+        box.json("submit", "--key", "kept", "--name", "passed", "true", cwd="/")["id"]
+        == stored["passed"]["id"]
+    )
 
     box.guardrun("resume")
     box.guardrun("daemon", "start")

@@ -6,6 +6,7 @@ import pytest
 
 from guardrun.guards import disk, memory
 from guardrun.guards.disk import DiskSample, Floor
+from guardrun.guards.jvm import heap_named_by
 from guardrun.guards.memory import Headroom, Share
 from guardrun.guards.progress import Speech, hear
 from guardrun.model import Reason
@@ -111,3 +112,8 @@ def test_a_carriage_return_ends_a_line(chunks, heard_at):
         speech = hear(speech, chunk, re.compile("socket idle"), second)
 
     assert speech.at == heard_at
+
+
+@pytest.mark.parametrize("option", ["-Xmx3g", "-mx3g", "-XX:MaxHeapSize=3g", "-Xmx0xc0000000"])
+def test_every_spelling_of_a_heap_is_read(option):
+    assert heap_named_by([option]) == 3 << 30

@@ -158,7 +158,7 @@ def test_a_hosts_files_keep_what_they_had_and_gain_no_permission(checkout):
     checkout.init(*HOSTS)
 
     ours = {"type": "command", "command": "guardrun hook claude || true", "timeout": 10}
-    claude["hooks"]["PreToolUse"].append({"matcher": "Bash", "hooks": [ours]})
+    claude["hooks"]["PreToolUse"].append({"matcher": "Bash|Monitor", "hooks": [ours]})
     assert (
         checkout.read(".claude/settings.json") == json.dumps(claude, indent="\t", ensure_ascii=False) + "\n"
     )

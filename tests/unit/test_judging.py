@@ -3,12 +3,14 @@
 import signal
 
 import pytest
+from shelf import request_for
 
 from guardrun import model
 from guardrun.config.settings import Settings
 from guardrun.config.units import GIB, MIB
-from guardrun.model import Failure, JobExit, Jvm, MachineTrouble
+from guardrun.model import JobExit, Jvm, MachineTrouble
 from guardrun.results import remarks
+from guardrun.results.own_doing import own_doing
 from guardrun.results.reading import Findings
 from guardrun.results.rows import Doubt
 from guardrun.results.verdict import Circumstances, judge_round
@@ -50,7 +52,7 @@ def test_the_machines_trouble(trouble, findings, verdict):
 
 
 @pytest.mark.parametrize(
-    "findings", [RED, GREEN._replace(problems=("bad",)), GREEN._replace(doubts=(Doubt("odd", "Look"),))]
+    "findings", [GREEN._replace(problems=("bad",)), GREEN._replace(doubts=(Doubt("odd", "Look"),))]
 )
 def test_discovered_reports_are_remarked_on_and_do_not_judge(findings):
     ending = judge(0, findings, report=())
@@ -104,7 +106,7 @@ def test_a_compilers_complaint(line, expected):
 )
 def test_only_a_heap_that_guardrun_set_is_blamed(mode, jvms, flags):
     settings = Settings(jvm_mode=mode, jvm_heap=768 * MIB, jvm_max_heap=2 * GIB)
-    remark = remarks.heap_remark("", [Failure("t", "errored", "Java heap space")], jvms, settings) or ""
-
-    assert [word.rstrip(".") for word in remark.split() if word.startswith("--")] == flags
-    assert remarks.heap_remark("another error", [], jvms, settings) is None
+    record = request_for().first_record("id")._replace(jvms=jvms)
+    doing = own_doing("Java heap space", {}, record, settings)
+    assert [word for word in (doing.remedy if doing else "").split() if word.startswith("--")] == flags
+    assert own_doing("another error", {}, record, settings) is None

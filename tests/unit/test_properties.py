@@ -22,7 +22,8 @@ from guardrun.host import cgroup, jvm
 from guardrun.host.identity import Identity, parse_stat
 from guardrun.host.mounts import parse_mounts
 from guardrun.model import Record
-from guardrun.results.parsing import BadReport, parse_report
+from guardrun.results.parsing import parse_report
+from guardrun.results.rows import BadReport
 from guardrun.store import log
 from guardrun.store.ledger import parse_ledger
 from guardrun.store.run import Run

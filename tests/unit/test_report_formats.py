@@ -8,7 +8,8 @@ import pytest
 from dialects import ERROR, FAILURE, SKIPPED, by_pytest, gradle, node, nonzero, read, row, surefire, unknown
 
 from guardrun.results import parsing, reading, replays, rows
-from guardrun.results.parsing import BadReport, parse_report
+from guardrun.results.parsing import parse_report
+from guardrun.results.rows import BadReport
 
 
 def counts(xml):

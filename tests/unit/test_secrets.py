@@ -2,7 +2,6 @@
 
 import pytest
 
-from guardrun.host import secrets
 from guardrun.host.secrets import Secrets
 
 
@@ -18,17 +17,21 @@ from guardrun.host.secrets import Secrets
             (name, "/work/shop", "/work/shop")
             for name in ("PWD", "OLDPWD", "PATH", "SSH_AUTH_SOCK", "KEYBOARD")
         ),
+        ("signingKey", "abcdef12", "[masked:signingKey]"),
+        ("STRIPEKEY", "abcdef12", "[masked:STRIPEKEY]"),
         ("USE_TOKEN", "true", "true"),
     ],
 )
 def test_only_a_secret_looking_variables_value_is_masked(name, value, expected):
-    assert Secrets([{name: value}]).masked(f"-Dx={value}") == f"-Dx={expected}"
+    assert Secrets.among({name: value}).masked(f"-Dx={value}") == f"-Dx={expected}"
 
 
-@pytest.mark.parametrize("chunk", [1, 5, 11, 100])
-def test_a_secret_is_masked_wherever_a_files_chunks_end(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(secrets, "_CHUNK", chunk)
-    (tmp_path / "original").write_bytes(b"\xff abcdef12 then abcdef12")
-    Secrets([{"TOKEN": "abcdef12"}]).copy_masked(tmp_path / "original", tmp_path / "copy")
-
-    assert (tmp_path / "copy").read_bytes() == b"\xff [masked:TOKEN] then [masked:TOKEN]"
+@pytest.mark.parametrize("size", [1, 5, 11, 100])
+def test_a_secret_is_found_and_masked_wherever_the_chunks_end(size):
+    content, secrets = (
+        b"\xff abcdef12 then abcdef12",
+        Secrets.among({"TOKEN": "abcdef12", "KEY": "not there"}),
+    )
+    chunks = [content[start : start + size] for start in range(0, len(content), size)]
+    assert b"".join(secrets.masked_stream(chunks)) == b"\xff [masked:TOKEN] then [masked:TOKEN]"
+    assert secrets.found_in(chunks).names == {"abcdef12": "TOKEN"}

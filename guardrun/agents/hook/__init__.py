@@ -47,7 +47,7 @@ def answer_to(call: dict[str, object], host_name: str, env: dict[str, str]) -> d
 
     host = HOSTS[host_name]
     # Codex shows its edits of files to hooks as a command too.
-    if call.get("tool_name", host.shell_tool) != host.shell_tool:
+    if call.get("tool_name", host.shell_tools[0]) not in host.shell_tools:
         return None
     reason = objection(script, cwd, host, Suites(cwd, env, is_configured=bool(configured)))
     return denial(host, reason) if reason else None

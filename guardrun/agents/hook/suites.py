@@ -21,7 +21,23 @@ _ONLY_ASKS = ("--help", "-h", "--version", "--dry-run", "--collect-only", "--co"
 _MAVEN_TEST_GOALS = ("test", "integration-test", "verify", "package", "install", "deploy")
 _MAVEN_VALUED = ("-pl", "--projects", "-P", "--activate-profiles", "-f", "--file", "-rf", "--resume-from")
 _GRADLE_EXCLUDING = ("-x", "--exclude-task")
-_GRADLE_VALUED = (*_GRADLE_EXCLUDING, "--tests", "--task", "-p", "--project-dir", "--configuration", "--args")
+_GRADLE_VALUED = (
+    *_GRADLE_EXCLUDING,
+    "--tests",
+    "--task",
+    "-p",
+    "--project-dir",
+    "--configuration",
+    "--args",
+    "--group",
+    "--groups",
+    "--dependency",
+    "--property",
+    "-b",
+    "--build-file",
+    "-g",
+    "-I",
+)
 
 
 class Suites:

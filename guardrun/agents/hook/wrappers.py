@@ -15,19 +15,23 @@ class Syntax(NamedTuple):
 
     valued: str = ""  # its options that take a value
     operands: int = 0
-    subcommand: str | None = None
+    subcommand: str = ""  # its spellings
     idle_with: str = ""  # with one of these options, it starts nothing
 
 
 _UV_VALUED = "-p --python --with --from --extra --group --project --directory --package"
 _SYNTAX = {
-    **dict.fromkeys(SHELLS, Syntax("-o -O --rcfile", idle_with="-n -c -s")),
+    **dict.fromkeys(SHELLS, Syntax("-o -O --rcfile", idle_with="-n -c -s -")),
     **dict.fromkeys(("nohup", "setsid", "builtin", "source", ".", "busybox", "unbuffer"), Syntax()),
     **dict.fromkeys(("poetry", "pipenv", "pdm", "hatch", "coverage"), Syntax(subcommand="run")),
     **dict.fromkeys(("conda", "mamba", "micromamba"), Syntax("-n -p --name --prefix", subcommand="run")),
     "uv": Syntax(_UV_VALUED, subcommand="run"),
     "uvx": Syntax(_UV_VALUED),
-    "python": Syntax("-W -X", idle_with="-c"),
+    "python": Syntax("-W -X", idle_with="-c -"),
+    "mise": Syntax("-C -j --cd --jobs", subcommand="exec x"),
+    "asdf": Syntax(subcommand="exec"),
+    "direnv": Syntax(operands=1, subcommand="exec"),
+    **dict.fromkeys(("devbox", "pixi"), Syntax("-e --environment", subcommand="run")),
     "command": Syntax(idle_with="-v -V"),
     "exec": Syntax("-a"),
     "time": Syntax("-f -o --format --output"),
@@ -86,15 +90,20 @@ def _unwrap(call: Call) -> tuple[Call, tuple[Word, ...]]:
     if (syntax := _SYNTAX.get(call.name)) is None:
         return call, ()
     rest = list(call.words[1:])
-    if syntax.subcommand and (not rest or rest.pop(0).text != syntax.subcommand):
+    if syntax.subcommand and (not rest or rest.pop(0).text not in syntax.subcommand.split()):
         return call, ()
+    if call.name == "mise" and "--" in (texts := [word.text for word in rest]):
+        del rest[: texts.index("--")]  # the tools that it is to provide
     options = _take_options(rest, syntax.valued.split())
     operands, rest = rest[: syntax.operands], rest[syntax.operands :]
     if call.name == "flock":
         options |= _take_options(rest, ["-c", "--command"])
     while call.name in ("env", "sudo", "time") and rest and re.match(r"\w+=", rest[0].text):
         del rest[0]
-    if any(option in options for option in syntax.idle_with.split()):
+    is_given_a_script = call.name in (*SHELLS, "python") and "-m" not in options
+    if any(option in options for option in syntax.idle_with.split()) or (
+        is_given_a_script and rest and rest[0].text in ("/dev/stdin", "/dev/fd/0")
+    ):
         return Call(call.words, options, tuple(rest)), ()
     return Call(call.words, options, tuple(operands), len(call.words) - len(rest)), tuple(rest)
 

@@ -12,9 +12,13 @@ from guardrun.agents.hosts import CODEX, GEMINI, Host
 from guardrun.agents.init.draft import Draft, with_paragraph
 from guardrun.errors import Refusal
 
-# A host gives a server few variables. Jobs need the first; the others lead to the shell's own queue.
+# A host gives a server few variables. These lead to the JDK, the ssh agent, systemd and the shell's own
+# queue.
 PASSED_VARIABLES = (
     "JAVA_HOME",
+    "SSH_AUTH_SOCK",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
     "XDG_CONFIG_HOME",
     "XDG_STATE_HOME",
     "GUARDRUN_STATE_DIR",
@@ -32,7 +36,7 @@ def add_hook(draft: Draft, host: Host) -> None:
         if command not in json.dumps(entries):
             # The file is shared, and must not hinder a teammate who has no guardrun or an older one.
             hook = {"type": "command", "command": f"{command} || true", "timeout": host.hook_timeout}
-            entries.append({"matcher": host.shell_tool, "hooks": [hook]})
+            entries.append({"matcher": "|".join(host.shell_tools), "hooks": [hook]})
 
 
 def add_server(draft: Draft, host: Host) -> None:

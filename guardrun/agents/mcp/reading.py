@@ -49,7 +49,8 @@ def log_page(client: Client, reference: str, tail: int, regex: str | None, curso
         part = _page(run, record, cursor)
     else:
         part = _last_lines(run, record, tail)
-    output = "\n".join(without_colours(line.rstrip("\r")) for line in part.text.split("\n"))
+    text = run.secrets().masked(part.text)
+    output = "\n".join(without_colours(line.rstrip("\r")) for line in text.split("\n"))
     return LogPage(
         id=record.id,
         state=record.state,

@@ -110,9 +110,12 @@ class Tools:
         seconds: Annotated[
             float, Field(ge=0, le=86400, description="Many hosts give up on a call after 60 s")
         ] = LONGEST_CALL,
+        call: Annotated[
+            int, Field(description="1, then 2, and so on. Some hosts end a turn whose calls are all alike")
+        ] = 1,
         cwd: Checkout = None,
     ) -> RunResult:
-        """Wait until a run is finished, or the time is up. If it is not finished, call wait again."""
+        """Wait until a run is finished, or the time is up. If it is not finished, count `call` up."""
         client, began = self._client_for(run, cwd), time.monotonic()
         answer_at = began + seconds - min(REPLY_SECONDS, seconds / 10)
         result = await _answer(lambda: reading.run_as_it_is(client, run))
@@ -126,6 +129,8 @@ class Tools:
             while result.state is not State.FINISHED:
                 await context.report_progress(time.monotonic() - began, message=f"{run_id} {result.activity}")
                 result = await _answer(a_little_later)
+        if result.state is not State.FINISHED:
+            result.next_step = f"It has no verdict yet. Call wait again, with call={call + 1}."
         return result
 
     async def show(

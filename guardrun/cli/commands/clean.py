@@ -3,7 +3,7 @@
 import argparse
 
 from guardrun.api.clean import Holdings, clean
-from guardrun.checkout.caches import Cache
+from guardrun.checkout.caches import Cache, what_was_spared
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
@@ -58,4 +58,5 @@ def _every_lane(lanes: list[Holdings]) -> list[str]:
 def _fate(cache: Cache) -> str:
     if cache.kept_because:
         return f"stays: {cache.kept_because}"
-    return "deleted" if cache.removed else "idle" if cache.exists else "not there"
+    fate = "deleted" if cache.removed else "idle" if cache.exists else "not there"
+    return f"{fate}; {what_was_spared(cache)}" if cache.spared else fate

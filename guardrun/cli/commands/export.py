@@ -29,7 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
     if (record := run.record()).outcome is None:
         raise Refusal(f"Run {run.id} is still {record.state}. `guardrun wait {run.id}` waits for its end.")
     path = arguments.output or Path(f"guardrun-{run.id}.tar.gz")
-    with replacing(path) as file:
+    with replacing(path, mode=0o600) as file:
         names = write_archive(run, file)
     if arguments.json:
         emit_json({"id": run.id, "archive": path.absolute(), "files": names})

@@ -61,7 +61,8 @@ def main(arguments: argparse.Namespace) -> int:
         emit_json(records)
     if any(record.outcome is None for record in records):
         return Exit.STILL_RUNNING
-    return next((record.exit_code for record in records if record.exit_code), Exit.OK)
+    if_none_failed = Exit.NO_EVIDENCE if history.missing_members(context, arguments.runs) else Exit.OK
+    return next((record.exit_code for record in records if record.exit_code), if_none_failed)
 
 
 def _sum_up(announcer: StderrAnnouncer, run: Run, record: Record) -> None:

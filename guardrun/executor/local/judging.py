@@ -11,10 +11,12 @@ from guardrun.model import HungTest, Reason, Round, Verdict
 from guardrun.results import remarks, reports, verdict
 from guardrun.results.discovery import how_to_ask_for_a_report
 from guardrun.results.finding import AUTO
-from guardrun.results.reports import Findings
+from guardrun.results.own_doing import own_doing
+from guardrun.results.reading import Findings
 from guardrun.store import log
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.dumps import dump_since
+from guardrun.store.neighbours import neighbours_of
 from guardrun.store.request import MUTANT_ROUND
 
 REPORT_SECONDS = 120
@@ -49,7 +51,7 @@ def _findings(claimed: ClaimedRun, crash_logs: Sequence[str], written_by: float 
     try:
         findings = Deadline(REPORT_SECONDS, waiting_for="the reports to be read").call_on_files(
             lambda: reports.collect(
-                run, request, claimed.journal.round, crash_logs, written_by, claimed.environment
+                run, request, claimed.journal.round, crash_logs, written_by, neighbours_of(claimed.queue, run)
             )
         )
     except (Overdue, OSError, ValueError, TypeError) as error:
@@ -67,6 +69,7 @@ def _judge(claimed: ClaimedRun, findings: Findings) -> Round:
     output = _last_output(claimed) if has_failed else ""
     circumstances = verdict.Circumstances(
         trouble=journal.trouble,
+        own_doing=own_doing(output, findings.results or {}, claimed.record, settings) if has_failed else None,
         build_error=remarks.build_error(output),
         must_run_anew=request.has_rounds,
         may_lack_reports=settings.light and request.origins.get("report") != "--report",
@@ -76,9 +79,8 @@ def _judge(claimed: ClaimedRun, findings: Findings) -> Round:
     ending = ending._replace(number=journal.round)
     for remark in remarks.report_remarks(ending, findings, journal.trouble, settings):
         claimed.note(remark)
-    heap = remarks.heap_remark(output, findings.failures, claimed.record.jvms, settings)
-    if heap and ending.verdict is not Verdict.PASS:
-        claimed.note(heap)
+    if (doing := circumstances.own_doing) and ending.verdict is Verdict.FAIL:
+        claimed.note(f"Tests failed, but also {doing.cause}. {doing.remedy}.")
     return ending
 
 

@@ -1,10 +1,13 @@
 """Gives each round its source: the checkout or a snapshot in a workspace, with or without a patch."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from guardrun.checkout import patches
+from guardrun.checkout.changes import changes_between
 from guardrun.checkout.escapes import moved_environment, moved_if_there
+from guardrun.checkout.git import Git
 from guardrun.checkout.sharing import READING, wait_for_last_readings
 from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, job_period, read_checkout, read_source
 from guardrun.checkout.workspaces import SnapshotCheckout
@@ -16,6 +19,7 @@ from guardrun.results.finding import discover_reports
 from guardrun.results.reports import LONGEST_DISCOVERY
 from guardrun.results.rounds import check_exact_head
 from guardrun.store.claimed import ClaimedRun
+from guardrun.store.editions import read_history, write_history
 from guardrun.store.files import remove
 from guardrun.store.request import MUTANT_ROUND
 from guardrun.store.workspaces import Workspace, is_a_workspace_being_left, take_workspace
@@ -48,6 +52,7 @@ class RoundSources:
             if source.changed_since_submission:
                 claimed.note("The source changed between submission and start.")
         claimed.source_read(source)
+        claimed.edition_at_start = reading.edition if reading else None
         if is_exact and reading and reading.untracked:
             names = [str(path.relative_to(self._asked.checkout)) for path in reading.untracked]
             claimed.note(
@@ -155,6 +160,11 @@ def read_again(claimed: ClaimedRun) -> Source | None:
     if after is None:
         return source
     changed = after.source.fingerprint != source.fingerprint
+    if changed and claimed.edition_at_start and (history := read_history(claimed.run)):
+        git = Git.in_checkout(claimed.asked.checkout, environment, Deadline(GIT_SECONDS, waiting_for="git"))
+        with suppress(*UNREADABLE):
+            changes = changes_between(git, claimed.edition_at_start, after.edition)
+            write_history(claimed.run, history._replace(changed=changes))
     # Now that the job's own output can be told from the untracked files that it was given.
     return source._replace(changed_during_run=changed, untracked=after.source.untracked)
 

@@ -29,6 +29,7 @@ from guardrun.model import Breach, JobExit, Reason, Round
 from guardrun.results import reports
 from guardrun.results.rounds import is_decided
 from guardrun.scheduler.decision import past_until
+from guardrun.store.neighbours import meet_neighbours
 from guardrun.store.request import MUTANT_ROUND
 
 PREFLIGHT_SECONDS = 60
@@ -100,6 +101,7 @@ class Turn:
         cgroup = self._supervision.job_cgroup
         claimed.admitted(private_tmp, cgroup.path if cgroup else None)
         claimed.events.note("admitted")
+        meet_neighbours(claimed.queue, claimed.run, self._asked)
         if private_tmp:
             private_tmp.mkdir(0o700)
         injected = injections(settings, claimed.run, private_tmp)
@@ -208,7 +210,12 @@ class Turn:
         claimed, checkout = self._claimed, self._claimed.request.checkout
         caches.check_caches(claimed.settings, checkout, claimed.environment)
         spared = [claimed.run.id, *enclosing_ids(claimed.queue, claimed.asked)]
-        found = caches.clean(claimed.queue, claimed.settings.caches, apply=True, spared_runs=spared)
+        found = caches.clean(
+            claimed.queue, claimed.settings.caches, claimed.environment, apply=True, spared_runs=spared
+        )
+        for cache in found:
+            if cache.spared:
+                claimed.note(f"With --fresh, {caches.what_was_spared(cache)}.")
         claimed.caches_removed(cache.path for cache in found if cache.removed)
         if kept := next((cache for cache in found if cache.kept_because), None):
             cause = f"--fresh could not clear {kept.path}: {kept.kept_because}"

@@ -69,7 +69,7 @@ def _doubt_about(far: Record, asked: Request, key: str) -> str | None:
         return "contradicts itself"
     if far.verdict is not Verdict.NONE and far.outcome is not Outcome.COMPLETED:
         return "contradicts itself"
-    if (far.key, far.command) != (key, asked.command):
+    if far.key != key:
         return "is that of another run"
     if far.source is None or far.source.tree != asked.snapshot.source.tree:
         return "is of other source than was sent"

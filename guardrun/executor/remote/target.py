@@ -8,9 +8,19 @@ from guardrun.config.settings import Settings
 from guardrun.executor.remote.messages import VERSION, Address
 from guardrun.host.installation import own_command
 
-# No terminal and no prompt. A shared connection is used if there is one, but none is left behind, since
-# nothing of a run outlives it. The user's own options come first, and so win.
-_SSH_OPTIONS = ("-T", "-o", "BatchMode=yes", "-o", "ControlMaster=no", "-o", "RemoteCommand=none")
+# No terminal, no prompt, and no forwarded port, which may be taken. A shared connection is used if there is
+# one, but none is left behind, since nothing of a run outlives it. The user's options come first, and so win.
+_SSH_OPTIONS = (
+    "-T",
+    "-o",
+    "BatchMode=yes",
+    "-o",
+    "ControlMaster=no",
+    "-o",
+    "RemoteCommand=none",
+    "-o",
+    "ClearAllForwardings=yes",
+)
 
 
 class Target(NamedTuple):
