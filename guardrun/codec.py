@@ -17,7 +17,7 @@ Decoder = Callable[[Any], Any]
 
 
 def dumps(value: object) -> str:
-    return json.dumps(_plain(value))
+    return json.dumps(plain(value))
 
 
 def line(value: object) -> bytes:
@@ -38,18 +38,21 @@ def decode(kind: type[T], data: object) -> T:
         raise ValueError(str(error)) from None
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> Any:
+    """As JSON would hold it."""
     if isinstance(value, tuple | list):
-        items = [*map(_plain, value)]
+        items = [*map(plain, value)]
         return dict(zip(value._fields, items, strict=True)) if hasattr(value, "_fields") else items
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     return str(value) if isinstance(value, Path) else value
 
 
 @cache
 def _decoder(kind: Any) -> Decoder:
     origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return lambda data: data
     if origin is UnionType:
         present = _decoder(arguments[0])
         return lambda data: None if data is None else present(data)

@@ -68,6 +68,14 @@ class Evidence(StrEnum):
     EXIT_CODE = "exit_code"
 
 
+class Role(StrEnum):
+    """What a round is for."""
+
+    OWN = "own"  # it tests the run's own source. Only these count in a test's history.
+    BASE = "base"
+    MUTANT = "mutant"
+
+
 class WaitKind(StrEnum):
     LOCK = "lock"
     SLOTS = "slots"
@@ -232,7 +240,8 @@ class Round(NamedTuple):
     failures: tuple[Failure, ...] = ()  # the first few
     evidence: Evidence | None = None
     hung: tuple[HungTest, ...] = ()
-    on_base: bool = False  # it ran on the base commit of --against
+    role: Role = Role.OWN
+    on_base: bool = False  # its role is BASE
     proof: Proof | None = None  # for the patched round of a proof
 
 

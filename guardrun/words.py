@@ -1,6 +1,13 @@
-"""Counts and lists, as a sentence has them."""
+"""Counts, lists and other people's lines, as a sentence has them."""
 
+import re
 from collections.abc import Sequence
+
+_TERMINAL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
+
+
+def uncoloured(text: str) -> str:
+    return re.sub(_TERMINAL_SEQUENCE, "", text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 PROJECT = Path(__file__).parents[1]
 PROGRAMS = PROJECT / "tests/programs"
-RELEASE = "dd1b608"
+RELEASES = ("dd1b608", "393150f")
 TOOLS = PROJECT / "build/tools"
 GUARDRUN = (sys.executable, "-P", "-m", "guardrun")
 NAMESPACES = ("unshare", "--mount", "--pid", "--fork", "--mount-proc", *["-r"] * bool(os.geteuid()))
@@ -295,3 +295,12 @@ def reporting(**results):
         for name, result in results.items()
     )
     return f"echo '<testsuite>{''.join(rows)}</testsuite>' >report.xml; "
+
+
+def is_part_of(stored, shown):
+    """Whether a later release shows all that an earlier one has stored."""
+    if isinstance(stored, dict):
+        return all(name in shown and is_part_of(value, shown[name]) for name, value in stored.items())
+    if isinstance(stored, list):
+        return len(stored) == len(shown) and all(map(is_part_of, stored, shown))
+    return stored == shown

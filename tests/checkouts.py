@@ -9,6 +9,7 @@ from guardrun.checkout.snapshots import Snapshots
 from guardrun.checkout.workspaces import SnapshotCheckout
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
+from guardrun.experiments import EXPERIMENT_OPTIONS, asked_for
 from guardrun.host.deadline import Deadline
 from guardrun.store.request import Request
 from guardrun.store.state import Store
@@ -46,17 +47,21 @@ class Shop:
         return Request(command, settings=Settings(state_dir=self.box.state, **settings), **given)
 
     def take(self, **given):
+        options = {name: given.pop(name) for name in given.keys() & EXPERIMENT_OPTIONS}
         request = self.request(**given)
         with Snapshots(self.store, self.box.env) as snapshots:
-            snapshot, _, self.notes = snapshots.take(request)
-        return request._replace(snapshot=snapshot)
+            taken, self.experiment = snapshots.take(
+                request, asked_for(options, request.settings).with_sources
+            )
+        self.notes = list(taken.notes)
+        return request._replace(snapshot=taken.snapshot)
 
-    def check_out(self, request, which="tested"):
+    def check_out(self, request, source=None):
         self.workspace = take_workspace(self.store, request, "000000000")
         self.checkout = SnapshotCheckout(
             self.workspace, request, self.box.env, Deadline(40, waiting_for="git")
         )
-        self.checkout.check_out(getattr(request.snapshot, which))
+        self.checkout.check_out(source or request.snapshot.tested)
         return self.workspace.path
 
     def copy(self, **given):

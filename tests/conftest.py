@@ -5,7 +5,7 @@ import subprocess
 from functools import cache
 
 import pytest
-from box import NAMESPACES, PROGRAMS, PROJECT, RELEASE, Box
+from box import NAMESPACES, PROGRAMS, PROJECT, RELEASES, Box
 from programs import faults
 from shelf import Shelf
 
@@ -42,7 +42,7 @@ def is_here(thing):
     if thing == "root":
         return os.geteuid() == 0
     if thing == "history":  # a shallow clone or an unpacked archive has no earlier release in it
-        command = ["git", "-C", PROJECT, "cat-file", "-e", RELEASE]
+        command = ["git", "-C", PROJECT, "cat-file", "-e", RELEASES[0]]
         return is_here("git") and subprocess.run(command, check=False, capture_output=True).returncode == 0
     if thing == "namespaces":
         return is_here("nsenter") and subprocess.run([*NAMESPACES, "true"], check=False).returncode == 0

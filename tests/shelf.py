@@ -5,11 +5,13 @@ import time
 from pathlib import Path
 
 from guardrun.config.settings import Settings
+from guardrun.experiments import design_of
+from guardrun.experiments.repeat import Repeat
 from guardrun.model import Outcome, Round, Verdict, timestamp
 from guardrun.store import accepting
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.queue import Queue
-from guardrun.store.request import Request
+from guardrun.store.request import Request, Submitted
 from guardrun.store.state import Store
 
 PASS = Round(Outcome.COMPLETED, Verdict.PASS, 0, "The job exited with 0.")
@@ -18,6 +20,11 @@ PASS = Round(Outcome.COMPLETED, Verdict.PASS, 0, "The job exited with 0.")
 def request_for(*, settings=None, **fields):
     nothing_scarce = {"disk_floor": 0, "inode_floor": 0, "memory_reserve": 0, "memory_floor": 0}
     usual = {"command": ("job",), "cwd": Path("/"), "checkout": Path("/"), "queued_at": time.time()}
+    submission = {name: fields.pop(name) for name in fields.keys() & Submitted._fields}
+    if fields.pop("submitted", False) or submission:
+        fields["submission"] = Submitted(**submission)
+    if repeat := fields.pop("repeat", None):
+        fields["experiment"] = design_of(Repeat(repeat))
     return Request(**usual | fields, settings=Settings(**nothing_scarce | (settings or {})))
 
 

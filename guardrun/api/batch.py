@@ -55,17 +55,17 @@ def _plan_all(
             job_context = make_context()
             job_caller = caller._replace(environment=caller.environment | job.environment)
             options = job.options | _stricter_times(job.options, given)
-            request = requests.build(job_context, job_caller, job.command, {**options, "submitted": True})
             if job.environment:
                 digest = hashlib.sha256(ascii(sorted(job.environment.items())).encode())
-                request = request._replace(job_variables=digest.hexdigest()[:16])
+                options["job_variables"] = digest.hexdigest()[:16]
+            request = requests.build(job_context, job_caller, job.command, {**options, "submitted": True})
             plans.append(submitter.plan(job_caller, request, options))
         except Refusal as refusal:
             raise Refusal(f"{job.place}: {refusal}", refusal.exit_code) from None
     return plans
 
 
-def _stricter_times(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, float | None]:
+def _stricter_times(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "at": max(filter(None, (own.get("at"), given.get("at"))), default=None),
         "until": min(filter(None, (own.get("until"), given.get("until"))), default=None),
@@ -79,7 +79,11 @@ def _store_all(
     id_of: dict[str | None, str] = {}
     with batches.staged(context.store, context.settings.lane, key) as batch:
         for job, plan in zip(jobs, plans, strict=True):
-            request = plan.request._replace(batch=batch.id, after=tuple(id_of[name] for name in job.after))
+            assert plan.request.submission
+            after = tuple(id_of[name] for name in job.after)
+            request = plan.request._replace(
+                submission=plan.request.submission._replace(batch=batch.id, after=after)
+            )
             record = submitter.store(plan._replace(request=request)).record
             records.append(record._replace(batch=batch.id))  # a run that is reused is in this batch too
             batch.run_ids.append(record.id)

@@ -70,7 +70,7 @@ def read_batch(path: Path, cwd: Path, environment: Mapping[str, str]) -> list[Jo
         own, layer = _split(table, place, Rank.BATCH)
         options = defaults | own
         if "command" not in options:
-            raise Refusal(f'{place}: there is no command. Add one, as in command = ["scripts/test.bash"].')
+            raise Refusal(f'{place}: there is no command. Add one, as in command = ["make", "test"].')
         folder = _folder(options.pop("cwd", "."), cwd, environment)
         if not folder.is_dir():
             raise Refusal(f"{place}: cwd {folder} is not a directory. A relative one starts from {cwd}.")

@@ -7,7 +7,7 @@ from guardrun.config.settings import flag_for, variable_for
 from guardrun.daemon import control, unit
 from guardrun.errors import Refusal
 from guardrun.host import installation, systemd
-from guardrun.host.sandbox import ends_background_processes
+from guardrun.host.caller import ends_background_processes
 from guardrun.store import presence
 from guardrun.store.accepting import storing
 from guardrun.store.files import replace_file

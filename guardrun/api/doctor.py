@@ -8,22 +8,23 @@ from tempfile import TemporaryDirectory
 
 from guardrun.api import hosted, status
 from guardrun.api.context import Context
+from guardrun.api.doctor_finding import Finding, Health
 from guardrun.api.doctor_java import check_java
-from guardrun.api.doctor_remote import check_remote
-from guardrun.api.findings import Finding, Health
 from guardrun.api.run import plan_run
 from guardrun.checkout.git import OLDEST_GIT, Git
 from guardrun.checkout.source import GIT_SECONDS
 from guardrun.config.units import duration, size
 from guardrun.daemon import control, unit
 from guardrun.errors import Refusal, explain
+from guardrun.executor.remote.connection import FarRefusal, Unreachable
+from guardrun.executor.remote.contact import Contact, OutOfContact
+from guardrun.executor.remote.messages import Errand
 from guardrun.host import lock, systemd
-from guardrun.host.caller import Caller
+from guardrun.host.caller import Caller, ends_background_processes
 from guardrun.host.cgroup import Enclosure
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.identity import has_pidfd
 from guardrun.host.reaper import become_subreaper
-from guardrun.host.sandbox import ends_background_processes
 from guardrun.host.stacks import find_py_spy
 from guardrun.host.tree import has_children_file
 from guardrun.model import Breach, Reason
@@ -223,3 +224,25 @@ def _time(context: Context) -> Iterator[Finding]:
         yield Finding("hang dumps", Health.OK, f"of JVMs, and of Python through {py_spy}")
     else:
         yield Finding("hang dumps", Health.OK, "of JVMs, but not of Python", "pip install py-spy")
+
+
+PATIENCE_SECONDS = 30
+
+
+def check_remote(context: Context) -> Iterator[Finding]:
+    settings = context.settings
+    settings = settings._replace(reconnect_timeout=min(settings.reconnect_timeout, PATIENCE_SECONDS))
+    try:
+        with Contact(settings, context.environment, "doctor") as contact:
+            contact.connect()
+            findings, _ = contact.persist(
+                lambda connection: connection.ask(Errand.CHECK, tuple[Finding, ...])
+            )
+    except Unreachable as problem:
+        yield Finding("connection", Health.BROKEN, f"{settings.on} cannot be used: {problem}", problem.remedy)
+    except (FarRefusal, OutOfContact) as problem:
+        why = f"{settings.on} greets, and then fails: {problem}"
+        yield Finding("connection", Health.BROKEN, why, "run `guardrun doctor` there")
+    else:
+        yield Finding("connection", Health.OK, f"{settings.on} answers")
+        yield from findings

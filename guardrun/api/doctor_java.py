@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from guardrun.api.context import Context
-from guardrun.api.findings import Finding, Health
+from guardrun.api.doctor_finding import Finding, Health
 from guardrun.config.units import GIB, MIB, size
 from guardrun.executor.local.environment import job_environment, without_injections
 from guardrun.guards.jvm import check_heap, injected_options
@@ -65,7 +65,7 @@ def _real_heap(context: Context, java: str, *options: str) -> int | None:
     settings, callers = context.settings, without_injections(context.environment, nested=True)
     with TemporaryDirectory(prefix="guardrun-doctor-") as folder:
         scratch = Path(folder)
-        injected = injected_options(settings, scratch, jvm_agent.provide_agent(settings, scratch))
+        injected = injected_options(settings, jvm_agent.provide_agent(settings, scratch))
         result = run_helper(
             [java, *options, "-XX:+PrintFlagsFinal", "-version"],
             Deadline(JAVA_SECONDS, waiting_for=java),

@@ -9,9 +9,9 @@ from guardrun.api.context import Context
 from guardrun.daemon import control
 from guardrun.ending import housekeeping
 from guardrun.errors import Refusal
+from guardrun.host.caller import ends_background_processes
 from guardrun.host.deadline import Deadline
 from guardrun.host.lock import is_held_by_ancestor
-from guardrun.host.sandbox import ends_background_processes
 from guardrun.scheduler.decision import seconds_left
 from guardrun.scheduler.reading import Reading
 from guardrun.store import presence

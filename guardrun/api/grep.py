@@ -15,9 +15,9 @@ from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.spawn import run_helper
 from guardrun.store import log
 from guardrun.store.run import Run
+from guardrun.words import uncoloured
 
 GREP_SECONDS = 20
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Matches(NamedTuple):
@@ -68,7 +68,7 @@ def _search(run: Run, regex: str, cursor: int, most_bytes: int | None) -> None:
     pattern, output = re.compile(regex), sys.stdout.buffer
     dropped = written = 0
     for offset, line in _lines(run, cursor):
-        if pattern.search(_COLOUR.sub("", line.decode(errors="replace")).rstrip("\r\n")):
+        if pattern.search(uncoloured(line.decode(errors="replace")).rstrip("\r\n")):
             if written and most_bytes and written + len(line) > most_bytes:
                 break
             text = line.removesuffix(b"\n")

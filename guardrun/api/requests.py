@@ -8,26 +8,29 @@ from pathlib import Path
 from typing import Any
 
 from guardrun.api.context import Context
-from guardrun.checkout import patches
 from guardrun.checkout.caches import check_caches
 from guardrun.config.units import MIB, local_time, size
 from guardrun.errors import Refusal, explain
+from guardrun.experiments import asked_for, design_of, experiment_of
 from guardrun.host import systemd
 from guardrun.host.caller import Caller
 from guardrun.host.jvm_agent import require_agent
 from guardrun.host.lock import open_lock_file
-from guardrun.store.request import Request, lasting_variables
+from guardrun.store.request import Request, Submitted, lasting_variables
 from guardrun.supervisor.enforcement import required_but
 
 LARGEST_PATCH = 16 * MIB
 
 
 def build(context: Context, caller: Caller, command: Sequence[str], options: Mapping[str, Any]) -> Request:
-    """`options` are those of `config.options`, parsed, and any other fields of the request."""
+    """`options` are those of `config.options`, parsed, and other fields of the request or its submission."""
     if not command:
         raise Refusal("There is no command to run. Put it last, as in `guardrun run -- scripts/test.bash`.")
     place, settings, environment = context.place, context.settings, caller.environment
     temp_dir = environment.get("TMPDIR")
+    if "prove" in options:
+        options = {**options, "prove": [_read_patch(place.cwd, options["prove"])]}
+    of_submission = {name: options[name] for name in Submitted._fields if name in options}
     request = Request(
         command=tuple(command),
         cwd=place.cwd,
@@ -38,11 +41,11 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
         temp_dir=str(place.cwd / temp_dir) if temp_dir else None,
         origins={name: origin for name, origin in context.origins.items() if origin != "default"},
         variables=lasting_variables(environment),
-        **{**options, "prove": "prove" in options or "fail_first" in options},
+        experiment=design_of(asked_for(options, settings)),
+        submission=Submitted(**of_submission) if options.get("submitted") else None,
+        **{name: options[name] for name in Request._fields if name in options},
     )
-    _check_options(request, has_patch="prove" in options)
-    if request.against and request.repeat:  # a rate needs every round
-        request = request._replace(keep_going=True)
+    _check_options(request)
     if not request.is_remote:
         _check_this_machine(request, environment)
     elif settings.on.startswith("slurm:") and not settings.slurm_spool:
@@ -75,20 +78,7 @@ def _check_this_machine(request: Request, environment: Mapping[str, str]) -> Non
             raise required_but(problem) from None
 
 
-def _check_options(request: Request, *, has_patch: bool) -> None:
-    proof = "--fail-first" if request.fail_first else "--prove"
-    if request.fail_first and has_patch:
-        raise Refusal("--fail-first is --prove with a patch that guardrun makes. Leave out one of them.")
-    if request.prove and (request.repeat or request.keep_going):
-        raise Refusal(f"{proof} has its own three rounds. Leave out --repeat and --keep-going.")
-    if request.prove and request.against:
-        raise Refusal(f"{proof} needs a job that passes, and --against one that fails. Make them two runs.")
-    if request.keep_going and not request.repeat:
-        raise Refusal("--keep-going goes past failed rounds. Add --repeat N.")
-    if request.expect_fail and not request.fail_first and not (has_patch and request.settings.report):
-        raise Refusal(
-            "--expect-fail names a test in the reports of --prove. Add --prove PATCH and --report GLOB."
-        )
+def _check_options(request: Request) -> None:
     if request.fresh and not request.settings.caches:
         raise Refusal("--fresh deletes the lane's caches, and none are set. Name them with caches.")
     if request.until and request.until <= max(request.queued_at, request.at or 0):
@@ -98,25 +88,23 @@ def _check_options(request: Request, *, has_patch: bool) -> None:
         )
 
 
-def patch_file(
-    options: Mapping[str, Any], request: Request, environment: Mapping[str, str]
-) -> dict[str, bytes]:
-    """The run's own copy of its patch, once that is known to apply."""
-    if "prove" not in options:
-        return {}
-    from tempfile import TemporaryDirectory
-
+def _read_patch(cwd: Path, name: str) -> tuple[str, bytes]:
     try:
-        with open(request.cwd / options["prove"], "rb") as file:
+        with open(cwd / name, "rb") as file:
             patch = file.read(LARGEST_PATCH + 1)
-        if len(patch) > LARGEST_PATCH:
-            raise Refusal(f"it is larger than {size(LARGEST_PATCH)}")
-        with TemporaryDirectory(prefix="guardrun-") as folder:
-            Path(folder, patches.PATCH).write_bytes(patch)
-            if not request.ref:  # whose files are not there before the turn
-                patches.stage(Path(folder, patches.PATCH), request.checkout, Path(folder), environment)
-    except (OSError, Refusal) as error:
-        raise Refusal(
-            f"--prove {options['prove']}: {explain(error)}. Make the patch with `git diff`."
-        ) from None
-    return {patches.PATCH: patch}
+    except OSError as error:
+        raise Refusal(f"--prove: {explain(error)}. Make the patch with `git diff`.") from None
+    if len(patch) > LARGEST_PATCH:
+        raise Refusal(f"--prove {name}: it is larger than {size(LARGEST_PATCH)}. Make a smaller patch.")
+    return os.path.basename(name), patch
+
+
+def patch_files(request: Request, options: Mapping[str, Any]) -> dict[str, bytes]:
+    """The run's own copy of its patch, for an export."""
+    return {"patch.diff": _read_patch(request.cwd, options["prove"])[1]} if "prove" in options else {}
+
+
+def wants_snapshot(request: Request) -> bool:
+    is_reused = request.submission is not None and request.submission.reuse
+    is_asked_for = request.settings.snapshot or is_reused or request.is_remote or request.ref is not None
+    return is_asked_for or experiment_of(request.experiment).needs_snapshot

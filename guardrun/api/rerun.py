@@ -9,13 +9,13 @@ from guardrun.config.resolve import Place
 from guardrun.config.settings import DECLARED, Settings
 from guardrun.errors import Refusal
 from guardrun.results.finding import AUTO
-from guardrun.results.outcomes import own_rounds
-from guardrun.results.rows import Status
-from guardrun.results.selection import Failed, narrowed
-from guardrun.results.stored import StoredTest, load_tests
+from guardrun.results.rounds import own_rounds
+from guardrun.results.table import Status
 from guardrun.store.request import Request
 from guardrun.store.run import Run
 from guardrun.store.workspaces import is_in_a_workspace
+from guardrun.tools.narrowing import narrowed
+from guardrun.tools.tool import Chosen, Failed
 
 
 class Rerun(NamedTuple):
@@ -41,13 +41,13 @@ def plan_rerun(context: Context, reference: str, *, only_failed: bool) -> Rerun:
     today = _taken_from_today(context, earlier)
     again.settings = _merged(earlier.settings, context.settings, today)
     again.origins = earlier.origins | {name: context.origins[name] for name in today}
-    if earlier.job_variables:
+    if earlier.submission and earlier.submission.job_variables:
         context.remark(f"The `env` that its batch gave run {run.id} was not kept. The rerun gets your own.")
     command = list(earlier.command)
     if only_failed:
         if record.outcome is None:
             raise Refusal(f"Run {run.id} is still {record.state}. Wait for it, or leave out --failed.")
-        failed = _failed_in(run, earlier)
+        failed = _failed_in(context, run, earlier)
         command = narrowed(command, again.settings.select, failed)
         if "expect_tests" not in context.flags:
             again.settings = again.settings._replace(expect_tests=len(failed.tests))
@@ -80,18 +80,13 @@ def _merged(earlier: Settings, today: Settings, names: set[str]) -> Settings:
     return merged
 
 
-def _failed_in(run: Run, request: Request) -> Failed:
-    record = run.record()
-    statuses = {Status.preparation_failed, Status.failed, Status.errored}
-    if request.settings.fail_on_flaky:
-        statuses.add(Status.flaky)
-    tests: dict[str, StoredTest] = {}
-    for one in own_rounds(record):
-        tests |= {
-            test.name: test
-            for test in load_tests(run, one.number, whole=True) or ()
-            if test.status in statuses
-        }
+def _failed_in(context: Context, run: Run, request: Request) -> Failed:
+    tests = {
+        key: Chosen(test.name, test.origin.classname)
+        for one in own_rounds(run.record())
+        for key, test in one.table(context.store, whole=True).failed.items()
+        if test.status is not Status.build_failures
+    }
     if not tests:
         raise Refusal(f"No report of run {run.id} names a failed test. Leave out --failed.")
     reports = [

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from guardrun.api.context import Context
 from guardrun.api.run import Plan
 from guardrun.checkout.changes import changes_between, not_made_by
 from guardrun.checkout.git import Git
-from guardrun.checkout.patches import PATCH
 from guardrun.checkout.source import GIT_SECONDS
 from guardrun.config.options import OPTIONS
 from guardrun.config.settings import DECLARED, DISK, HISTORY, MEMORY, QUEUE, RUN, flag_for
@@ -33,6 +33,10 @@ _OF_THE_MACHINE = (
 )  # groups of settings, which count for a key only if typed
 
 
+def asks_for_reuse(plan: Plan) -> bool:
+    return plan.request.submission is not None and plan.request.submission.reuse
+
+
 def reusable_run(store: Store, plan: Plan) -> Record | None:
     """The newest one that is unfinished or has a verdict."""
     request = plan.request
@@ -42,16 +46,9 @@ def reusable_run(store: Store, plan: Plan) -> Record | None:
             record = run.record()
             if not record.source or record.source.tree != request.snapshot.source.tree:
                 continue
-            is_alike = _essence(run.request()) == _essence(request) and _patch_of(run) == plan.files.get(
-                PATCH
-            )
-            if is_alike and _can_give_a_verdict(run, record):
+            if _essence(run.request()) == _essence(request) and _can_give_a_verdict(run, record):
                 return record
     return None
-
-
-def _patch_of(run: Run) -> bytes | None:
-    return run.patch_file.read_bytes() if run.patch_file.exists() else None
 
 
 def _can_give_a_verdict(run: Run, record: Record) -> bool:
@@ -61,16 +58,17 @@ def _can_give_a_verdict(run: Run, record: Record) -> bool:
 
 
 def _essence(request: Request) -> tuple[object, ...]:
-    """All that decides a verdict, but for a patch."""
+    """All that decides a verdict."""
     settings = _settings_of(request) | {"snapshot": True, "select": ()}
-    rounds = request.repeat, request.keep_going, request.spinners, request.fresh
+    source = request.snapshot and request.snapshot.tested.commit
     return (
         request.job_signature,
+        source,
         request.inputs,
+        request.experiment,
+        request.spinners,
+        request.fresh,
         settings,
-        rounds,
-        request.expect_fail,
-        request.snapshot and request.snapshot.commits,
     )
 
 
@@ -91,18 +89,16 @@ def _differences(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -
     now, then = plan.request, run.request()
     if (now.command, now.cwd) != (then.command, then.cwd):
         yield "another command or directory"
-    if now.reuse:  # the run may have been asked for in other words
+    if asks_for_reuse(plan):  # the run may have been asked for in other words
         if not then.snapshot or _essence(now) != _essence(then):
             yield "other source, settings or variables"
         return
     asked, answered = _options_of(now), _options_of(then)
-    for name in (name for name in asked if asked[name] != answered[name]):
+    for name in (name for name in asked | answered if asked.get(name) != answered.get(name)):
         is_typed = flag_for(name) in (now.origins.get(name), then.origins.get(name))
-        if is_typed or name not in DECLARED or DECLARED[name].group not in _OF_THE_MACHINE:
-            yield f"another {flag_for(name)}"
-    if plan.files.get(PATCH) != _patch_of(run):
-        yield "another patch"
-    if now.job_variables != then.job_variables:
+        if is_typed or name not in DECLARED or _is_of_the_job(name, then):
+            yield f"another {flag_for(name)}" if name in (*OPTIONS, *DECLARED) else "other options"
+    if now.submission and then.submission and now.submission.job_variables != then.submission.job_variables:
         yield "another env"
     if now.ref and now.snapshot and then.snapshot and now.snapshot.tested.head != then.snapshot.tested.head:
         yield f"another commit for --ref {now.ref}"
@@ -110,11 +106,25 @@ def _differences(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -
         yield f"other source: {listed(changed, 3)} changed since"
 
 
+def _is_of_the_job(setting: str, stored: Request) -> bool:
+    """Without origins, as in the first format, nothing tells the job's settings from the machine's."""
+    return bool(stored.origins) and DECLARED[setting].group not in _OF_THE_MACHINE
+
+
 def _options_of(request: Request) -> dict[str, object]:
-    options = {name: getattr(request, name) for name in OPTIONS if name not in ("at", "until", "key")}
-    if request.batch or not request.after:  # a batch's jobs name each other, and only get ids when stored
-        options["after"] = ()
-    return options | _settings_of(request)
+    options: dict[str, object] = {
+        name: getattr(request, name) for name in ("name", "fresh", "spinners", "ref")
+    }
+    # A batch's jobs name each other, and only get ids when they are stored.
+    options["after"] = () if request.batch else request.after
+    return {**options, **_without_sources(request.experiment.data), **_settings_of(request)}
+
+
+def _without_sources(data: Any) -> Any:
+    """An experiment as it was asked for. Its commits change even with an untracked file."""
+    if isinstance(data, dict):
+        return None if "commit" in data else {name: _without_sources(value) for name, value in data.items()}
+    return [*map(_without_sources, data)] if isinstance(data, list) else data
 
 
 def _changed_since(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -> list[str]:

@@ -8,6 +8,7 @@ from guardrun.api import requests
 from guardrun.api.context import Context
 from guardrun.config.resolve import Inheritance
 from guardrun.executor.local.environment import without_injections
+from guardrun.experiments import design_of, experiment_of
 from guardrun.host.caller import Caller
 from guardrun.host.deadline import Deadline
 from guardrun.host.secrets import Secrets
@@ -58,8 +59,8 @@ def plan_run(
     if is_in_its_source and "snapshot" not in context.flags:
         # The outer run has settled what is tested, and looks for the reports there.
         request = request._replace(settings=request.settings._replace(snapshot=False))
-    plan = Plan(request, caller, requests.patch_file(options, request, caller.environment))
-    return _with_own_snapshot(context, plan, becomes_keeper) if request.wants_snapshot else plan
+    plan = Plan(request, caller, requests.patch_files(request, options))
+    return _with_own_snapshot(context, plan, becomes_keeper) if requests.wants_snapshot(request) else plan
 
 
 def _with_own_snapshot(context: Context, plan: Plan, becomes_keeper: bool) -> Plan:
@@ -79,12 +80,13 @@ def with_snapshot(plan: Plan, snapshots: "Snapshots") -> Plan:
     from guardrun.checkout.escapes import warnings
     from guardrun.checkout.inputs import inputs_of
 
-    snapshot, edition, notes = snapshots.take(plan.request)
-    if not plan.request.is_remote:
-        notes = [*notes, *warnings(plan.request, plan.caller.environment)]
-    request = plan.request._replace(
-        snapshot=snapshot, inputs=inputs_of(plan.request, plan.caller.environment)
+    (snapshot, edition, notes), experiment = snapshots.take(
+        plan.request, experiment_of(plan.request.experiment).with_sources
     )
+    if not plan.request.is_remote:
+        notes = (*notes, *warnings(plan.request, plan.caller.environment))
+    inputs = inputs_of(plan.request, plan.caller.environment)
+    request = plan.request._replace(snapshot=snapshot, experiment=design_of(experiment), inputs=inputs)
     return plan._replace(request=request, source=snapshot.source, edition=edition, notes=tuple(notes))
 
 

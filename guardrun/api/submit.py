@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 from guardrun.api import daemon, history, requests
 from guardrun.api.context import Context
-from guardrun.api.reuse import check_key, reusable_run
+from guardrun.api.reuse import asks_for_reuse, check_key, reusable_run
 from guardrun.api.run import Plan, accept, with_snapshot
-from guardrun.checkout.sharing import patching_run
+from guardrun.checkout.changes import check_exact_head
 from guardrun.checkout.snapshots import Snapshots
 from guardrun.checkout.source import UNREADABLE, SourceReading, read_checkout
 from guardrun.errors import Refusal, explain
 from guardrun.executor.local.environment import without_injections
 from guardrun.host.caller import Caller
 from guardrun.model import Breach, Record
-from guardrun.results.rounds import check_exact_head
 from guardrun.scheduler.decision import hopeless
 from guardrun.scheduler.reading import Entry, Reading
 from guardrun.store import accepting
@@ -74,13 +73,11 @@ class Submitter(ExitStack):
 
     def plan(self, caller: Caller, request: Request, options: Mapping[str, Any]) -> Plan:
         """Refuses now what would otherwise only be refused in the night."""
-        plan = Plan(request, caller, requests.patch_file(options, request, caller.environment))
+        plan = Plan(request, caller, requests.patch_files(request, options))
         _refuse(hopeless(Entry.unqueued(request), Reading(self._context.queue)))
         git_error = ""
-        if request.wants_snapshot:
+        if requests.wants_snapshot(request):
             plan = with_snapshot(plan, self._snapshots)
-        elif patching_run(self._context.queue, request):  # the files are not the user's just now
-            return plan
         elif isinstance(found := self._source_of(request.checkout), str):
             git_error = found
         elif found:
@@ -100,12 +97,12 @@ class Submitter(ExitStack):
 
     def storing(self, plans: Iterable[Plan]) -> AbstractContextManager[None]:
         """Call `store` inside this."""
-        if any(plan.request.reuse for plan in plans):
+        if any(map(asks_for_reuse, plans)):
             return reusing(self._context.store.path)
         return nullcontext()
 
     def store(self, plan: Plan) -> Submission:
-        if plan.request.reuse and (record := reusable_run(self._context.store, plan)):
+        if asks_for_reuse(plan) and (record := reusable_run(self._context.store, plan)):
             return Submission(record, is_existing=True)
         claimed = accept(self._context.store, plan, with_environment=True)
         with claimed.claim:

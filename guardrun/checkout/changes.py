@@ -3,8 +3,12 @@
 from collections.abc import Iterable
 
 from guardrun.checkout.git import Git
-from guardrun.checkout.source import content_hash
+from guardrun.checkout.source import GIT_SECONDS, content_hash
+from guardrun.host.deadline import Deadline
+from guardrun.model import Breach, Exit, Source
 from guardrun.store.editions import Edition, read_history
+from guardrun.store.queue import Queue
+from guardrun.store.request import Request
 from guardrun.store.run import Run
 
 Changes = dict[str, str]  # each file's new hash
@@ -45,3 +49,30 @@ def not_made_by(changes: Changes, runs: Iterable[Run]) -> Changes:
         if history := read_history(run):
             rest = {name: content for name, content in rest.items() if history.changed.get(name) != content}
     return rest
+
+
+def check_exact_head(source: Source | None, git_error: str = "") -> Breach | None:
+    """Before the job."""
+    if source is None and git_error:
+        cause, remedy = git_error, ""
+    elif source is None:
+        cause, remedy = "git could not say what is checked out", "Run in a git checkout"
+    elif source.dirty:
+        cause, remedy = "tracked files have uncommitted changes", "Commit or stash them"
+    elif source.changed_since_submission:
+        cause, remedy = "the source has changed since the run was queued", "Queue it again"
+    else:
+        return None
+    return Breach(None, f"exact_head is set, and {cause}", remedy, Exit.NO_EVIDENCE)
+
+
+def wait_for_last_readings(queue: Queue, request: Request) -> None:
+    """A run that has given up its turn still reads the source, and must not see the next job's edits."""
+
+    def is_reading(run: Run) -> bool:
+        journal, theirs = run.journal(), queue.request(run.id)
+        is_here = theirs is not None and theirs.checkout == request.checkout and not theirs.snapshot
+        return bool(is_here and journal and journal.released_at and run.is_alive())
+
+    deadline = Deadline(GIT_SECONDS, waiting_for="the last run's git status")
+    deadline.holds_in_time(lambda: not any(is_reading(queue.store.run(run_id)) for run_id in queue.watched()))

@@ -4,6 +4,7 @@ What git would leave out goes in too: the files of submodules and nested reposit
 assume-unchanged or skip-worktree, and the real content behind a filter such as Git LFS.
 """
 
+import codecs
 import os
 import re
 import stat
@@ -101,6 +102,17 @@ class Index:
     def put(self, entries: Iterable[str]) -> None:
         """Each is "MODE ID<tab>PATH", where the mode 0 removes the path."""
         self._git.run("update-index", "-z", "--index-info", input=terminated(entries))
+
+    def apply(self, patch: bytes) -> None:
+        """`git diff` leaves out the CRs that git converts, and an editor may add one to each line."""
+        patch = patch.removeprefix(codecs.BOM_UTF8)
+        with_lf = patch.replace(b"\r\n", b"\n")
+        with_crlf = re.sub(
+            rb"(?m)^(?!(?:---|\+\+\+) (?:\"?[ab]/|/dev/null))([-+ ].*)\n(?!\\)", rb"\1\r\n", with_lf
+        )
+        options = "apply", "--cached", "--whitespace=nowarn"
+        if not any(self._git.attempt(*options, input=form).succeeded for form in (patch, with_lf, with_crlf)):
+            self._git.run(*options, input=with_lf)
 
     def graft(self, trees: Mapping[str, str], within: Path) -> None:
         self.remove(trees, within)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from guardrun.config.checkouts import is_checkout
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.host.spawn import HelperResult, run_helper
@@ -116,3 +117,13 @@ def create_git_dir(git_dir: Path, config: Mapping[str, str], object_format: str)
         section, name = key.split(".")
         lines.append(f"[{section}]\n\t{name} = {value}\n")
     (git_dir / "config").write_text("".join(lines))
+
+
+def ask_git(folder: Path, environment: Mapping[str, str], *arguments: str) -> str:
+    """Empty outside a checkout, and where git says no."""
+    if not is_checkout(folder):
+        return ""
+    git = Git.in_checkout(folder, environment, Deadline(60, waiting_for="git"))
+    if (result := git.attempt(*arguments)).status not in (0, 1):
+        raise GitError(f"git cannot read {folder}: {complaint(result)}")
+    return os.fsdecode(result.output)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from guardrun.checkout.caches import Cache, clean_workspaces
 from guardrun.checkout.git import Git
-from guardrun.checkout.repository import Origin, Repository
+from guardrun.checkout.repository import Repository, Upstream
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import DAY
 from guardrun.errors import Refusal
@@ -65,7 +65,7 @@ def _due_repositories(store: Store, keep_days: KeepDays) -> list[Repository]:
     repositories = (
         Repository(store.path, name, os.environ, deadline) for name in repository_names(store.path)
     )
-    return [one for one in repositories if _age(one.pruned_marker) >= min(DAY, _longest_idle(keep_days))]
+    return [one for one in repositories if one.seconds_unpruned() >= min(DAY, _longest_idle(keep_days))]
 
 
 def _prune(repository: Repository, queue: Queue, longest_idle: float) -> bool:
@@ -80,10 +80,7 @@ def _prune(repository: Repository, queue: Queue, longest_idle: float) -> bool:
         if snapshot and snapshot.repository == repository.name
         for commit in snapshot.commits
     }
-    if needed or _age(repository.used_marker) < longest_idle:
-        repository.release_all_but(needed)
-    else:
-        repository.delete()
+    repository.prune(needed, longest_idle)
     return True
 
 
@@ -94,7 +91,7 @@ def clean_snapshots(
     state_dir, deadline = queue.store.path, Deadline(PRUNE_SECONDS, waiting_for="git gc")
     if not repository_names(state_dir) or not is_checkout(checkout):
         return []
-    origin = Origin.of(Git.in_checkout(checkout, environment, deadline))
+    origin = Upstream.of(Git.in_checkout(checkout, environment, deadline))
     repository = Repository(state_dir, origin.name, environment, deadline)
     if not repository.path.exists():
         return []
@@ -105,10 +102,3 @@ def clean_snapshots(
         if not _prune(repository, queue, longest_idle=0):
             return [cache._replace(kept_because="a snapshot is being taken")]
     return [cache._replace(size=max(0, cache.size - disk_usage(repository.path)), removed=True)]
-
-
-def _age(marker: Path) -> float:
-    try:
-        return max(0.0, time.time() - marker.stat().st_mtime)
-    except OSError:
-        return time.time()

@@ -7,6 +7,7 @@ whenever it would have written the same one, and the user's `git gc` can take it
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -45,14 +46,14 @@ _UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
 _FIXED_DATE = "@0 +0000"  # so that the same files on the same head give the same commit
 
 
-class Origin(NamedTuple):
+class Upstream(NamedTuple):
     """The user's repository. The linked worktrees of one have the same."""
 
     git_dir: Path
     object_format: str
 
     @classmethod
-    def of(cls, git: Git) -> "Origin":
+    def of(cls, git: Git) -> "Upstream":
         answer = git.text("rev-parse", "--git-common-dir", "--show-object-format")
         git_dir, _, object_format = answer.rpartition("\n")
         if object_format.startswith("-"):  # an old git repeats an option that it does not know
@@ -141,16 +142,22 @@ class Repository:
             if path.is_file() and path.read_bytes() != content:
                 replace_file(path, content)
 
-    def delete(self) -> None:
-        """It is moved away whole, so that no later snapshot builds on a part of it."""
-        remove_tree(to_trash(self._state_dir, self.path))
+    def seconds_unpruned(self) -> float:
+        return _age(self.pruned_marker)
 
-    def copy_history(self, origin: Origin, commits: Collection[str]) -> None:
+    def prune(self, needed: Collection[str], longest_idle: float) -> None:
+        """Delete the other snapshots or, if none is needed and it has been idle for so long, all of it."""
+        if needed or _age(self.used_marker) < longest_idle:
+            self._release_all_but(needed)
+        else:  # moved away whole, so that no later snapshot builds on a part of it
+            remove_tree(to_trash(self._state_dir, self.path))
+
+    def copy_history(self, origin: Upstream, commits: Collection[str]) -> None:
         """These commits, and the user's branches and tags with all that leads to them."""
         mirrored = [f"+{refs}/*:{refs}/*" for refs in USERS_REFS]
         self._fetch(origin.git_dir, "--prune", "--update-shallow", *mirrored, *commits)
 
-    def copy_without_history(self, origin: Origin, commits: Collection[str]) -> None:
+    def copy_without_history(self, origin: Upstream, commits: Collection[str]) -> None:
         self._fetch(origin.git_dir, "--depth=1", *commits)
 
     def copy_tree(self, folder: Path, tree: str) -> None:
@@ -168,17 +175,24 @@ class Repository:
             shutil.copyfile(self.path / "shallow", git_dir / "shallow")
 
     def commit(self, tree: str, parent: str | None) -> str:
-        """A commit that stays until `release_all_but` leaves it out."""
+        """A commit that stays until `prune` leaves it out."""
         dated = self.git.with_variables(GIT_AUTHOR_DATE=_FIXED_DATE, GIT_COMMITTER_DATE=_FIXED_DATE)
         parents = ("-p", parent) if parent else ()
         commit = dated.text("commit-tree", "-m", "Snapshot", *parents, tree)
         self.git.run("update-ref", f"{PINS}/{commit}", commit)
         return commit
 
-    def release_all_but(self, commits: Collection[str]) -> None:
+    def _release_all_but(self, commits: Collection[str]) -> None:
         """Delete the other snapshots, and the objects that only they needed."""
         pins = (line.split() for line in self.git.text("for-each-ref", PINS).splitlines())
         unneeded = "".join(f"delete {ref}\n" for commit, _, ref in pins if commit not in commits)
         self.git.run("update-ref", "--stdin", input=unneeded.encode())
         self.pruned_marker.touch()
         self.git.run("gc", "--quiet", "--force", "--prune=now")
+
+
+def _age(marker: Path) -> float:
+    try:
+        return max(0.0, time.time() - marker.stat().st_mtime)
+    except OSError:
+        return time.time()

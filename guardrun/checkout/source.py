@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from guardrun.checkout.file_times import CLOCK_GRAIN
 from guardrun.checkout.git import Git, GitError
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import MIB
@@ -19,6 +18,7 @@ from guardrun.store.editions import Edition
 from guardrun.store.state import RUNS_FOLDER
 
 GIT_SECONDS = 10
+CLOCK_GRAIN = 0.01  # file times come from a coarse clock
 # Beyond these, an untracked file is told from its other versions by its size and time, and is not read.
 MOST_UNTRACKED_READ = 2000
 LARGEST_UNTRACKED_READ = MIB

@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from guardrun.checkout.file_times import wait_for_a_later_second
 from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_of, terminated
 from guardrun.checkout.repository import USERS_REFS, Repository
+from guardrun.checkout.source import CLOCK_GRAIN
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.host.folders import mount_within, remove_tree
@@ -138,3 +138,14 @@ class SnapshotCheckout:
     def _is_inside(self, path: Path) -> bool:
         """Not reached through a link, which could lead into the user's checkout."""
         return os.path.realpath(path.parent) == str(path.parent)
+
+
+_LONGEST_WAIT = 1 + 2 * CLOCK_GRAIN
+
+
+def wait_for_a_later_second(paths: Iterable[Path]) -> None:
+    """Python's bytecode cache, among others, tells the versions of a file apart by size and whole seconds."""
+    newest = max((path.stat().st_mtime for path in paths if path.exists()), default=0)
+    rest = int(newest) + _LONGEST_WAIT - time.time()
+    if 0 < rest <= _LONGEST_WAIT:  # a time in the future is not waited for
+        time.sleep(rest)

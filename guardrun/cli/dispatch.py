@@ -13,18 +13,22 @@ from guardrun.errors import REFUSED, Refusal, explain, suggestion
 
 HELP_WIDTH = 100  # argparse would ask the terminal once for each flag, on every start
 COMMANDS = {
-    "Run": {
+    "Start with these": {
         "run": "guard a command in the foreground",
+        "status": "show what runs, what waits and why, and the headroom",
+        "show": "explain one run",
+        "init": "write guardrun.toml for this checkout, and set up coding agents",
+        "doctor": "say which guards work here, and how to fix the rest",
+    },
+    "Queue and repeat": {
         "submit": "queue a command for the daemon, and print its id",
         "batch": "queue the jobs of a TOML file, all or none",
         "rerun": "run an earlier run's command again, or only its failed tests",
         "check": "say whether a heavy run has the room now",
     },
     "Follow": {
-        "status": "show what runs, what waits and why, and the headroom",
         "wait": "wait for runs, and exit as they did",
         "list": "list recent runs",
-        "show": "explain one run",
         "logs": "print a run's output",
         "report": "sum up a night, as text, Markdown or HTML",
         "dump": "save the threads of a live run",
@@ -44,11 +48,9 @@ COMMANDS = {
         "clean": "list or delete your lane's idle caches",
     },
     "Set up": {
-        "init": "write guardrun.toml for this checkout, and set up coding agents",
         "hook": "answer a coding agent's pre-tool hook",
         "mcp": "serve runs to a coding agent over MCP",
         "config": "print each setting, and where it came from",
-        "doctor": "say which guards work here, and how to fix the rest",
         "daemon": "run, start, stop or install the dispatcher",
         "completion": "print a shell completion script",
     },
@@ -76,9 +78,9 @@ def overview() -> str:
         "",
         "Runs heavy test suites under guard, and says what happened.",
     ]
+    lines += ["", "  guardrun run -- scripts/test.bash"]
     for group, commands in COMMANDS.items():
         lines += ["", f"{group}:", *(f"  {name:<11} {summary}" for name, summary in commands.items())]
-    lines += ["", "example:", "  guardrun run -- scripts/test.bash"]
     lines += ["", "`guardrun COMMAND --help` has the options; --version prints the version."]
     return "\n".join(lines)
 

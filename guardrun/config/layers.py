@@ -56,15 +56,20 @@ def refuse(problem: str) -> None:
     raise Refusal(problem)
 
 
+def usual_files(checkout: Path, environment: Mapping[str, str]) -> tuple[Path, Path, Path]:
+    """The system's, the user's and the checkout's."""
+    users = xdg_home("XDG_CONFIG_HOME", ".config", environment) / "guardrun/config.toml"
+    return SYSTEM_FILE, users, checkout / CHECKOUT_FILE
+
+
 def from_files(
     checkout: Path,
     named: Path | None,
     environment: Mapping[str, str],
     complain: Complain,
 ) -> list[Layer]:
-    own = checkout / CHECKOUT_FILE
-    users = xdg_home("XDG_CONFIG_HOME", ".config", environment) / "guardrun/config.toml"
-    paths = [path for path in (SYSTEM_FILE, users) if os.path.exists(path)]
+    *shared, own = usual_files(checkout, environment)
+    paths = [path for path in shared if os.path.exists(path)]
     if named or os.path.exists(own):
         paths.append(named or own)
     layers = []

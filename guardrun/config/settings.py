@@ -22,6 +22,7 @@ RUN, QUEUE, DISK, TIME, MEMORY, JVM, SOURCE, FILES, RESULTS, HISTORY, AGENTS, RE
     "agents",
     "remote runs",
 )
+FIRST_SETTINGS = ("report", "timeout", "disk_floor", "memory", "jvm_heap", "caches")  # what a newcomer needs
 VARIABLE_PREFIX = "GUARDRUN_"
 SUBMITTED_QUEUE_TIMEOUT = 24 * HOUR
 LIGHT_CEILINGS = {"jvm_heap": 384 * MIB, "memory": GIB, "memory_reserve": 0, "timeout": 10 * MINUTE}
@@ -183,7 +184,7 @@ class Settings(NamedTuple):
     select: tuple[str, ...] = setting(
         (), several(kinds.TEXT._replace(metavar="ARGUMENT")), SOURCE,
         "the arguments that rerun --failed adds for each test, with {test}, {class} and {method}",
-        derived="built in for Maven, Gradle and pytest")
+        derived="built in for the tools that guardrun knows")
 
     caches: tuple[Path, ...] = setting(
         (), several(PATH), FILES, "a directory of this lane's that clean and --fresh may delete")

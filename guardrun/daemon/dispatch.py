@@ -7,8 +7,7 @@ from guardrun.errors import explain
 from guardrun.host.reaper import Child
 from guardrun.model import Wait, WaitKind
 from guardrun.scheduler.decision import decide, may_be_refused, seconds_left
-from guardrun.scheduler.order import rank
-from guardrun.scheduler.reading import Entry, Reading
+from guardrun.scheduler.reading import Entry, Reading, rank
 from guardrun.store import batches, hooks
 from guardrun.store.events import Events
 from guardrun.store.queue import Queue

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import socket
 import time
+from contextlib import suppress
 
 from guardrun.daemon.dispatch import WATCHFUL_SECONDS, Dispatcher
-from guardrun.daemon.notify import Notifier
 from guardrun.ending.launching import launch
 from guardrun.host import installation
 from guardrun.host.reaper import Child, reaper
@@ -71,3 +72,19 @@ def serve(store: Store) -> bool:
 def _is_deleted(claim: Claim) -> bool:
     """Somebody has removed the state directory, and a new one would get a daemon of its own."""
     return os.fstat(claim.descriptor).st_nlink == 0
+
+
+class Notifier:
+    def __init__(self) -> None:
+        # Taken out of the environment, so that no keeper or job can speak for the service.
+        self._address = os.environ.pop("NOTIFY_SOCKET", "")
+        microseconds = os.environ.pop("WATCHDOG_USEC", "")
+        os.environ.pop("WATCHDOG_PID", None)
+        self.is_service = bool(self._address)
+        self.watchdog_pause = int(microseconds) / 3e6 if microseconds.isdigit() else float("inf")
+
+    def send(self, state: str) -> None:
+        if self._address:
+            address = "\0" + self._address[1:] if self._address.startswith("@") else self._address
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+                manager.sendto(state.encode(), socket.MSG_DONTWAIT, address)

@@ -1,16 +1,14 @@
 """From an empty tree to a final record. The supervisor and whoever succeeds it finish a run the same way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from guardrun.errors import explain
-from guardrun.executor.local.restoring import restore_patched_files
 from guardrun.executor.local.sources import read_again
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.folders import remove_tree
-from guardrun.model import Breach, Round
-from guardrun.results.comparison import compare_with_base
-from guardrun.results.rounds import conclude, needs_base, without_verdict
+from guardrun.model import Outcome, Round
+from guardrun.results.verdict import without_verdict
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.nesting import tell_outer_run
 
@@ -18,26 +16,20 @@ CLEAN_UP_SECONDS = 120
 FINISH_SECONDS = 360
 
 
-def finish(
-    claimed: ClaimedRun, rounds: Sequence[Round], breach: Breach | None, release_lock: Callable[[], object]
-) -> bool:
+def finish(claimed: ClaimedRun, ending: Round, release_lock: Callable[[], object]) -> bool:
     """Give up the turn, and write the final record. False if the record could not be written."""
-    restore_patched_files(claimed)
     _remove_temporary_folders(claimed)
-    if rounds and claimed.asked.is_remote:
-        ending = rounds[0]  # the far run has concluded its rounds, and checked its source
-    elif rounds and claimed.record.source:
+    has_run = ending.outcome is not Outcome.NOT_STARTED
+    if has_run and claimed.record.source and not claimed.asked.is_remote:  # a far run checks its own source
         # The next run need not wait for git, unless the verdict depends on the answer.
         if not claimed.settings.exact_head:
             claimed.give_up_turn()
             release_lock()
             claimed.queue.wake_all()
-        ending = _check_source(claimed, _conclude(claimed, rounds, breach))
-    else:
-        ending = _conclude(claimed, rounds, breach)
-    if not rounds and not claimed.run.has_started_a_process():
+        ending = _check_source(claimed, ending)
+    if not has_run and not claimed.run.has_started_a_process():
         claimed.processes_counted(claimed.record.processes._replace(proven_empty=True))
-    claimed.finished(ending, has_run=bool(rounds))
+    claimed.finished(ending, has_run=has_run)
     if claimed.request.inside:
         tell_outer_run(claimed.store.run(claimed.request.inside), claimed.run.id, ending)
     if is_saved := claimed.save():
@@ -61,20 +53,8 @@ def _remove_temporary_folders(claimed: ClaimedRun) -> None:
             claimed.note(f"The temporary directory {folder} is still there: {explain(error)}.")
 
 
-def _conclude(claimed: ClaimedRun, rounds: Sequence[Round], breach: Breach | None) -> Round:
-    ending = conclude(rounds, breach, claimed.asked)
-    if proof := next((one.proof for one in rounds if one.proof), None):
-        claimed.proof_made(proof)
-    if not needs_base(rounds, claimed.asked):
-        return ending
-    comparison, sentence = compare_with_base(claimed.run, claimed.asked, rounds)
-    claimed.compared(comparison)
-    return ending._replace(message=f"{ending.message} {sentence}")
-
-
 def _check_source(claimed: ClaimedRun, ending: Round) -> Round:
     claimed.source_read(source := read_again(claimed))
-    claimed.uses_checkout(None)
     changed = source.changed_during_run if source else None
     if changed:
         claimed.note("Tracked files, or the git head, changed during the run.")

@@ -8,16 +8,16 @@ from guardrun.config.settings import Settings
 from guardrun.ending.finish import finish
 from guardrun.ending.retention import count_finished
 from guardrun.errors import Refusal
-from guardrun.executor.local.judging import close_round
+from guardrun.executor.local.judging import Rounds
 from guardrun.executor.local.stop import LISTED_PROCESSES, longest_stop, stop_signal, stop_tree, tally
+from guardrun.experiments.steps import Step
 from guardrun.host.cgroup import JobCgroup
 from guardrun.host.identity import boot_id
 from guardrun.host.survey import carrying
 from guardrun.host.tree import Tree
 from guardrun.model import Breach, ProcessName, Reason, Record, epoch
-from guardrun.results.rounds import is_decided
-from guardrun.results.rounds import stopped as ending_for
-from guardrun.store import accepting, batches
+from guardrun.results.verdict import stopped as ending_for
+from guardrun.store import accepting, batches, released
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.events import Events
 from guardrun.store.files import Claim
@@ -62,18 +62,20 @@ def take_over(
 
     if claimed.record.remote and (journal.far_key or journal.round):
         stop_far_side(claimed)
-        finish(claimed, [ending_for(why, started=True)], None, release_lock)
+        finish(claimed, ending_for(why, started=True), release_lock)
         return
-    rounds = list(claimed.record.rounds or ())
-    if journal.round > len(rounds):
+    if originals := released.patch_left_in_checkout(claimed.run.path):
+        claimed.note(f"Its patch may still be in the checkout. The files as they were are in {originals}.")
+    rounds = Rounds(claimed)
+    if journal.round > len(rounds.played):
         if not has_exited:
             claimed.stopped_by(journal.breach or why)
         written_by = journal.job_ended_at and journal.job_ended_at + longest_stop(settings)
         if written_by and journal.released_at:
             written_by = min(written_by, journal.released_at)
-        rounds.append(close_round(claimed, written_by=written_by))
-    cut_short_by = why if rounds else journal.breach or why
-    finish(claimed, rounds, None if is_decided(rounds, claimed.request) else cut_short_by, release_lock)
+        rounds.close_round(rounds.next_step() or Step(journal.role), written_by=written_by)
+    cut_short_by = why if rounds.played else journal.breach or why
+    finish(claimed, rounds.conclude(cut_short_by if rounds.next_step() else None), release_lock)
 
 
 def stop_far_side(claimed: ClaimedRun) -> None:

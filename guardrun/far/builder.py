@@ -31,11 +31,11 @@ class Builder:
     def prepare(self) -> None:
         self._preloading = self._preloading or Preloading(OF_A_LOCAL_RUN)
 
-    def start(self, order: Order, patch: bytes) -> None:
+    def start(self, order: Order) -> None:
         if self._preloading:
             self._preloading.finish()
         context = far_context(self._environment, self._lane, light=order.request.settings.light)
-        start_run(context, self._key, order, patch, _fork_keeper)
+        start_run(context, self._key, order, _fork_keeper)
 
     def cancel(self) -> None:
         if not self._key.take(Key.CANCELLED) and (run := self._run()) and self._queue.is_active(run.id):
@@ -71,7 +71,7 @@ class Builder:
 
 def _fork_keeper(claimed: ClaimedRun) -> None:
     """It inherits the claim and nothing of the connection, which it outlives."""
-    from guardrun.supervisor.stored import keep_stored_run
+    from guardrun.supervisor.submitted import keep_stored_run
 
     claim = claimed.claim.descriptor
     fork_detached(lambda: keep_stored_run(claimed.store, claimed.run, claim, needs_scope=False), claim)

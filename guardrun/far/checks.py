@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from guardrun import __version__
 from guardrun.api import status
-from guardrun.api.findings import Finding, Health
+from guardrun.api.doctor_finding import Finding, Health
 from guardrun.errors import Refusal, explain
 from guardrun.executor.remote.messages import Address
 from guardrun.far.runs import far_context

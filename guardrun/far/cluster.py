@@ -56,14 +56,13 @@ class Cluster:
     def prepare(self) -> None:
         """The watchers start on a node, so there is nothing to do here."""
 
-    def start(self, order: Order, patch: bytes) -> None:
+    def start(self, order: Order) -> None:
         folder = self._folder
         if not self._key.take(_SUBMITTED):
             return
         folder.create()
         order = order._replace(request=order.request._replace(queued_at=time.time()))
         try:
-            folder.write(Note.PATCH, patch)
             folder.write(Note.ORDER, codec.line(order))
             job_id = self._slurm.submit(self._options(order), self._script(order))
         except (Refusal, OSError):

@@ -31,7 +31,7 @@ class Engine(Protocol):
     def prepare(self) -> None:
         """A source is on its way, so `start` is likely to follow."""
 
-    def start(self, order: Order, patch: bytes) -> None:
+    def start(self, order: Order) -> None:
         """Does nothing if the key has been started or cancelled before."""
 
     def cancel(self) -> None:

@@ -66,7 +66,7 @@ def _run(
         return
     own_key = Key(context.store, key)
     start_own_keeper = partial(start_keeper, context, before_exec=_cancel_when_orphaned)
-    keeper = start_run(context, own_key, order, folder.read(Note.PATCH), start_own_keeper)
+    keeper = start_run(context, own_key, order, start_own_keeper)
     assert keeper, "only the job that has the claim comes here"
     run = context.store.run(own_key.holder() or "")
     next_look = 0.0

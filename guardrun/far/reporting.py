@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from guardrun.errors import Refusal
-from guardrun.executor.remote.messages import PIECE_BYTES, Progress, Readings, Result
+from guardrun.executor.remote.messages import PIECE_BYTES, FarResult, Progress, Readings
 from guardrun.far.engine import Standing
 from guardrun.model import Outcome, Record, epoch
 from guardrun.store import log
@@ -57,8 +57,8 @@ def final_record(run: Run | None) -> Record | None:
     return None
 
 
-def result_of(standing: Standing) -> Result:
+def result_of(standing: Standing) -> FarResult:
     if (record := final_record(standing.run)) is None:
-        return Result(None, standing.interruption, standing.may_have_run, standing.is_known_gone)
+        return FarResult(None, standing.interruption, standing.may_have_run, standing.is_known_gone)
     has_run = record.outcome is not Outcome.NOT_STARTED
-    return Result(record, standing.interruption, has_run, stop_confirmed=not record.processes.remaining)
+    return FarResult(record, standing.interruption, has_run, stop_confirmed=not record.processes.remaining)

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from guardrun.api.context import Context
 from guardrun.api.run import Plan, accept
-from guardrun.checkout import patches
 from guardrun.config.home import home_of
 from guardrun.config.settings import Settings, variable_for
 from guardrun.errors import Refusal
@@ -34,12 +33,12 @@ def far_context(
 
 
 def start_run(
-    context: Context, key: Key, order: Order, patch: bytes, start_keeper: Callable[[ClaimedRun], Keeper]
+    context: Context, key: Key, order: Order, start_keeper: Callable[[ClaimedRun], Keeper]
 ) -> Keeper | None:
     """Returns its keeper, or None if the key was taken already."""
     if key.holder():
         return None
-    plan = _plan(context, key, order, patch)
+    plan = _plan(context, key, order)
     claimed = accept(context.store, plan, with_environment=True)
     try:
         if not key.take(claimed.run.id):
@@ -50,7 +49,7 @@ def start_run(
         os.close(claimed.claim.descriptor)
 
 
-def _plan(context: Context, key: Key, order: Order, patch: bytes) -> Plan:
+def _plan(context: Context, key: Key, order: Order) -> Plan:
     environment = {name: value for name, value in context.environment.items() if name not in _OF_THE_LOGIN}
     # A job that calls guardrun itself must neither be sent on, nor look for its outer run in another lane.
     environment |= order.variables | {
@@ -67,8 +66,7 @@ def _plan(context: Context, key: Key, order: Order, patch: bytes) -> Plan:
     )
     require_agent(request.settings)
     assert request.snapshot
-    files = {patches.PATCH: patch} if patch else {}
-    return Plan(request, Caller(environment, request.umask), files, request.snapshot.source)
+    return Plan(request, Caller(environment, request.umask), {}, request.snapshot.source)
 
 
 def _settings(context: Context, order: Order) -> Settings:

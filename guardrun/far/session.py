@@ -10,11 +10,11 @@ from guardrun.executor.remote.messages import (
     GREETING,
     PIECE_BYTES,
     Address,
+    Errand,
+    FarResult,
     History,
     Order,
     Progress,
-    Result,
-    Step,
 )
 from guardrun.executor.remote.wire import Disconnected, Message, Wire
 from guardrun.far.engine import Engine, Standing
@@ -67,31 +67,31 @@ class _Session:
 
     def answer(self, message: Message) -> Answer:
         body = message.body
-        match Step(message.kind):
-            case Step.OPEN:
+        match Errand(message.kind):
+            case Errand.OPEN:
                 self._address = codec.decode(Address, body)
-            case Step.OFFER:
+            case Errand.OFFER:
                 self._engine.prepare()
                 self._delivery = Delivery(self._engine.store, codec.decode(History, body), self._environment)
                 return self._delivery.holdings(), b""
-            case Step.UPLOAD if self._delivery:
+            case Errand.UPLOAD if self._delivery:
                 self._delivery.add(message.data)
-            case Step.UNPACK if self._delivery:
+            case Errand.UNPACK if self._delivery:
                 return self._delivery.unpack(), b""
-            case Step.START if self._delivery:
+            case Errand.START if self._delivery:
                 with self._delivery:
-                    self._engine.start(codec.decode(Order, body), message.data)
-            case Step.LOOK:
+                    self._engine.start(codec.decode(Order, body))
+            case Errand.LOOK:
                 return self._look(codec.decode(int, body))
-            case Step.CANCEL:
+            case Errand.CANCEL:
                 self._engine.cancel()
-            case Step.COLLECT:
+            case Errand.COLLECT:
                 return self._collect(), b""
-            case Step.DOWNLOAD if self._bundle:
+            case Errand.DOWNLOAD if self._bundle:
                 return None, self._bundle.next_piece(PIECE_BYTES)
-            case Step.RELEASE:
+            case Errand.RELEASE:
                 self._engine.release()
-            case Step.CHECK if self._address:
+            case Errand.CHECK if self._address:
                 from guardrun.far.checks import examine
 
                 return examine(self._address, self._environment), b""
@@ -130,7 +130,7 @@ class _Session:
         is_young = not progress.waiting_for and (progress.seconds_since_start or 0) < 2
         return self._engine.look_seconds * (1 if is_young else 4)
 
-    def _collect(self) -> Result:
+    def _collect(self) -> FarResult:
         deadline = Deadline(STEP_SECONDS, waiting_for="the run to end")
         while not self._standing.is_over:  # a new connection has yet to find that out
             self._standing = self._engine.look()

@@ -1,7 +1,6 @@
 """The directory that a Slurm login host shares with the nodes, and its retention."""
 
 import os
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -42,7 +41,7 @@ def tidy(spool: Store, environment: Mapping[str, str]) -> None:
         deadline = Deadline(PRUNE_SECONDS, waiting_for="git gc")
         for name in repository_names(spool.path):
             repository = Repository(spool.path, name, environment, deadline)
-            if _age(repository.pruned_marker) > DAY:
+            if repository.seconds_unpruned() > DAY:
                 with repository.writing(patience=0):
                     _prune(spool, repository)
 
@@ -56,11 +55,4 @@ def _prune(spool: Store, repository: Repository) -> None:
     # A job borrows the branches too, as they were when it began, so nothing goes while there is one.
     if any(snapshot.repository == repository.name for snapshot in snapshots):
         return
-    if _age(repository.used_marker) < LONGEST_IDLE_DAYS * DAY:
-        repository.release_all_but(())
-    else:
-        repository.delete()
-
-
-def _age(marker: Path) -> float:
-    return time.time() - marker.stat().st_mtime
+    repository.prune((), LONGEST_IDLE_DAYS * DAY)

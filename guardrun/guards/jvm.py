@@ -19,7 +19,7 @@ _IGNORE_UNKNOWN = "-XX:+IgnoreUnrecognizedVMOptions"
 _OTHER_COLLECTORS = ("G1", "Parallel", "ParallelOld", "ConcMarkSweep", "ParNew", "Z", "Shenandoah", "Epsilon")
 
 
-def injected_options(settings: Settings, scratch: Path, agent: Path | None = None) -> dict[str, str]:
+def injected_options(settings: Settings, agent: Path | None = None) -> dict[str, str]:
     """What to add to each variable. `agent` is the library that clamp mode loads into each JVM."""
     if settings.jvm_mode == "observe":
         return {}
@@ -28,8 +28,6 @@ def injected_options(settings: Settings, scratch: Path, agent: Path | None = Non
         "JAVA_TOOL_OPTIONS": " ".join(_defaults(settings, agent)),
         "_JAVA_OPTIONS": " ".join(_overrides(settings)),
     }
-    if settings.isolate_daemons:
-        options |= _against_daemons(scratch)
     return {name: text for name, text in options.items() if text}
 
 
@@ -61,21 +59,6 @@ def _overrides(settings: Settings) -> list[str]:
         options += [f"-XX:-Use{collector}GC" for collector in _OTHER_COLLECTORS]
         options.append("-XX:+UseSerialGC")
     return options
-
-
-def _against_daemons(scratch: Path) -> dict[str, str]:
-    gradle = (
-        "-Dorg.gradle.daemon=false",
-        property_option("org.gradle.daemon.registry.base", scratch / "gradle"),
-        "-Dorg.gradle.project.kotlin.compiler.execution.strategy=in-process",
-    )
-    return {
-        "GRADLE_OPTS": " ".join(gradle),
-        "MAVEN_OPTS": "-Dkotlin.compiler.daemon=false",
-        "MVND_DAEMON_STORAGE": str(scratch / "mvnd"),
-        # sbt 2 ignores this. Its --server cannot go in SBT_OPTS, which some launchers pass to java as it is.
-        "SBT_NATIVE_CLIENT": "false",
-    }
 
 
 def property_option(name: str, path: Path) -> str:

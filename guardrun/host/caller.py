@@ -2,9 +2,10 @@
 
 import os
 import signal
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from guardrun.host.identity import environment
+from guardrun.host.identity import arguments, environment
 from guardrun.host.signals import CATCHABLE
 
 # Python ignores these at start-up, so what the caller had is unknown. The default is the usual case.
@@ -30,3 +31,16 @@ def capture() -> Caller:
         variables = dict(os.environ)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     return Caller(variables, umask, frozenset(ignored - _IGNORED_BY_PYTHON), frozenset(blocked))
+
+
+_SANDBOX_PROGRAMS = ("bwrap", "codex-linux-sandbox")
+
+
+def ends_background_processes(environment: Mapping[str, str]) -> str | None:
+    """The sandbox's name, if this is one. A container's PID namespace lasts, so that alone is no sign."""
+    has_no_network = "CODEX_SANDBOX_NETWORK_DISABLED" in environment
+    if has_no_network or "CODEX_THREAD_ID" in environment:
+        first_program = os.path.basename(next(iter(arguments(1)), ""))
+        if has_no_network or first_program in _SANDBOX_PROGRAMS:
+            return "Codex's sandbox"
+    return None

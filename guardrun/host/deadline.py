@@ -69,9 +69,12 @@ class Deadline:
     def call(self, function: Callable[[], T]) -> T:
         """Make a call that cannot be interrupted, on a thread that is abandoned at the deadline."""
         with Call(function) as call:
-            if not self.comes_in_time(call.ended.wait):
-                raise self.overdue()
+            self.wait_ended(call)
             return call.result()
+
+    def wait_ended(self, call: "Call[T]") -> None:
+        if not self.comes_in_time(call.ended.wait):
+            raise self.overdue()
 
     def side_by_side(self, first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
         """Make two calls that keep to this deadline themselves. If one fails, the other is still awaited."""

@@ -3,15 +3,13 @@
 import errno
 import os
 import shutil
-import signal
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from guardrun.host.deadline import Deadline
-from guardrun.host.identity import read_process
 from guardrun.host.reaper import reaper
 from guardrun.host.spawn import inherited_descriptors, memory_file, posix_spawn
-from guardrun.host.tree import Tree
+from guardrun.host.tree import kill_helper
 
 EXIT_SECONDS = 0.5
 KEPT_ERRORS = 4096
@@ -51,10 +49,4 @@ class Piped:
         """The end of its input asks it to exit. If it does not, it is killed with its children."""
         self._descriptors.close()
         self.wait(EXIT_SECONDS)
-        process = read_process(self._child.pid)
-        # Not yet reaped after the reading, so the reading was of the child, and not of a PID's next owner.
-        if process and reaper.poll(self._child) is None:
-            tree = Tree(known=[process.identity])
-            tree.freeze(Deadline(1, waiting_for="a helper to freeze"))
-            tree.signal_all(signal.SIGKILL)
-            self.wait(1)
+        kill_helper(self._child)

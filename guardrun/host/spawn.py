@@ -15,10 +15,10 @@ from typing import BinaryIO, NamedTuple, NoReturn
 from guardrun.host import libc
 from guardrun.host.cgroup import JobCgroup
 from guardrun.host.deadline import Deadline
-from guardrun.host.identity import read_proc, read_process
+from guardrun.host.identity import read_proc
 from guardrun.host.reaper import Child, reaper
 from guardrun.host.signals import CATCHABLE
-from guardrun.host.tree import Tree
+from guardrun.host.tree import kill_helper
 
 EXEC_SECONDS = 30
 OOM_SCORE_STEP = 100  # as if the process had a tenth of all memory more
@@ -46,20 +46,16 @@ class Launch(NamedTuple):
     cgroup: JobCgroup | None = None
 
 
-class _HelperFields(NamedTuple):
-    succeeded: bool
+class HelperResult(NamedTuple):
+    """How a tool ended."""
+
+    status: int | None  # as a shell gives it: the exit code, or 128 plus the signal
     output: bytes
     errors: str
 
-
-class HelperResult(_HelperFields):
-    """How a tool ended. `status` is no field of the tuple, which callers unpack into three."""
-
-    status: int | None = None  # as a shell gives it: the exit code, or 128 plus the signal
-
-    def with_status(self, status: int | None) -> "HelperResult":
-        self.status = status
-        return self
+    @property
+    def succeeded(self) -> bool:
+        return self.status == 0
 
 
 def fork() -> int:
@@ -202,22 +198,17 @@ def run_helper(
         output.seek(0)
         errors.seek(0)
         message = errors.read().decode(errors="replace").strip()
-        return HelperResult(status == 0, output.read(), message).with_status(status)
+        return HelperResult(status, output.read(), message)
 
 
 def _wait_reported(shell: Child, report: int, deadline: Deadline) -> str:
     """What the helper's shell said of it, or nothing if that shell was killed."""
-    process = read_process(shell.pid)
-    # Not yet reaped after the reading, so the reading was of the child, and not of a PID's next owner.
-    known = [process.identity] if process and reaper.poll(shell) is None else []
     has_reported = False
     try:
         has_reported = deadline.comes_in_time(partial(wait_readable, [report]))
     finally:
         if not has_reported:
-            tree = Tree(known=known)
-            tree.freeze(Deadline(1, waiting_for="a helper to freeze"))
-            tree.signal_all(signal.SIGKILL)
+            kill_helper(shell)
         Deadline(1, waiting_for="a helper to exit").holds_in_time(lambda: reaper.poll(shell))
     if not has_reported:
         raise deadline.overdue()

@@ -10,8 +10,7 @@ from functools import cache
 from guardrun.host.cgroup import JobCgroup
 from guardrun.host.deadline import Deadline
 from guardrun.host.identity import Identity, Process, find, myself, read_proc, read_process, send
-from guardrun.host.memory import proportional_memory as proportional_memory  # a released name
-from guardrun.host.reaper import become_subreaper, reaper
+from guardrun.host.reaper import Child, become_subreaper, reaper
 from guardrun.host.survey import every_process
 
 Recorder = Callable[[list[Process], list[Process]], None]  # gets the new processes, and all that are alive
@@ -179,6 +178,17 @@ class OwnTree(Tree):
         # A walk can miss a process that forks and exits fast, so only the kernel's word counts, if it
         # can be had.
         return self.is_proven_empty() or ((self._has_strangers or not self._adopts) and not self.walk())
+
+
+def kill_helper(child: Child) -> None:
+    """Kill a child that has not ended yet with all its descendants, and collect it."""
+    process = read_process(child.pid)
+    # Not yet reaped after the reading, so the reading was of the child, and not of a PID's next owner.
+    if process and reaper.poll(child) is None:
+        tree = Tree(known=[process.identity])
+        tree.freeze(Deadline(1, waiting_for="a helper to freeze"))
+        tree.signal_all(signal.SIGKILL)
+    Deadline(1, waiting_for="a helper to exit").holds_in_time(lambda: reaper.poll(child))
 
 
 def _again(process: Process) -> Process | None:

@@ -13,9 +13,10 @@ from guardrun.results.finding import AUTO_CPU_SECONDS, discover_reports, find_re
 from guardrun.results.reading import Files
 from guardrun.store.request import Request
 from guardrun.store.run import Run
+from guardrun.tools import USUAL_SUITES
+from guardrun.tools.commands import tools_in, words_of
 
 CLOCK_SLACK = 0.05  # file times come from a coarse clock
-_BUILDS = re.compile(r"\b(mvn[wd]?|gradlew?|test\.bash)\b")
 
 
 class Authorship(NamedTuple):
@@ -52,9 +53,9 @@ def _is_named(path: Path, request: Request) -> bool:
 def _could_write(request: Request) -> Collection[Path]:
     if request.settings.report:
         return find_reports(request).files
-    return (
-        discover_reports(request, AUTO_CPU_SECONDS).files if _BUILDS.search(" ".join(request.command)) else ()
-    )
+    names_a_script = any(word.endswith(USUAL_SUITES[0]) for word in words_of(request.command))
+    is_a_build = names_a_script or any(tool.report_folders for tool in tools_in(request.command))
+    return discover_reports(request, AUTO_CPU_SECONDS).files if is_a_build else ()
 
 
 def _in_nested_worktrees(files: Iterable[Path], checkout: Path) -> list[Path]:

@@ -1,18 +1,14 @@
 """Whose failure is it? Compares the tests of two runs, or of the two sides of `--against`."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from guardrun.model import Comparison, FailureRate, Outcome, Round, Verdict
-from guardrun.results.rows import Status
-from guardrun.results.stored import load_columns
-from guardrun.store.request import Request
-from guardrun.store.run import Run
+from guardrun.model import Comparison, FailureRate
+from guardrun.results.table import Table
 from guardrun.words import counted, listed
 
 NAMED_TESTS = 5
-_RAN = (Status.passed, Status.flaky, Status.failed, Status.errored)
 
 
 class Side(NamedTuple):
@@ -23,22 +19,15 @@ class Side(NamedTuple):
     is_built: bool = True  # no round reported a failure to build
 
     @classmethod
-    def of(cls, run: Run, numbers: Iterable[int], *, fail_on_flaky: bool) -> "Side":
-        runs: Counter[str] = Counter()
-        failures: Counter[str] = Counter()
-        is_built = True
-        for number in numbers:
-            ran, failed = set(), set()  # names can repeat, and then the worst stands
-            for status, columns in (load_columns(run, number) or {}).items():
-                is_failure = status.is_failure or (fail_on_flaky and status is Status.flaky)
-                if is_failure:
-                    failed.update(columns.names)
-                if is_failure or status in _RAN:
-                    ran.update(columns.names)
-                is_built &= not (status is Status.build_failures and columns.names)
-            runs.update(ran)
-            failures.update(failed)
-        return cls(runs, failures, is_built)
+    def of(cls, tables: Sequence[Table]) -> "Side":
+        runs = Counter(key for table in tables for key in table.ran)
+        failures = Counter(key for table in tables for key in table.failed)
+        return cls(runs, failures, all(table.is_built for table in tables))
+
+
+def sides(base: Sequence[Table], mine: Sequence[Table]) -> tuple[Side, Side]:
+    """Of each side's rounds."""
+    return Side.of(base), Side.of(mine)
 
 
 def compare(base: Side, mine: Side, commit: str | None, base_name: str) -> Comparison:
@@ -64,41 +53,14 @@ def compare(base: Side, mine: Side, commit: str | None, base_name: str) -> Compa
 
 
 def did_not_build(base: Side, mine: Side) -> bool:
-    """pytest and Go report code that does not load as a failed test, under a name that no real test has."""
+    """Some tools report code that does not load as a failed test, under a name that no real test has."""
     has_only_strange_failures = base.runs == base.failures and not base.runs.keys() & mine.runs.keys()
     return not base.is_built or has_only_strange_failures
 
 
-def compare_with_base(run: Run, request: Request, rounds: Sequence[Round]) -> tuple[Comparison | None, str]:
-    """For a run with `--against` that has failed: the comparison, if there is one, and its sentence."""
-    assert request.snapshot and request.snapshot.base and request.against
-    commit = request.snapshot.base.head
-    base_name = _with_commit(request.against, commit)
-    base_rounds = [one for one in rounds if request.is_on_base(one.number)]
-    if not any(map(_has_verdict, base_rounds)):
-        why = f" {base_rounds[-1].message}" if base_rounds else ""
-        return None, f"Nothing is known about {base_name}, which gave no verdict.{why}"
-
-    def side(of_rounds: Iterable[Round]) -> Side:
-        numbers = [one.number for one in of_rounds if _has_verdict(one)]
-        return Side.of(run, numbers, fail_on_flaky=request.settings.fail_on_flaky)
-
-    base, mine = side(base_rounds), side(rounds[: request.rounds])
-    passes_there = all(one.verdict is Verdict.PASS for one in base_rounds)
-    if not passes_there and mine.runs and did_not_build(base, mine):
-        return None, f"Nothing is known about {base_name}, which did not build or ran none of these tests."
-    if not base.runs or not mine.failures:
-        nothing_to_compare = "No report names a failed test to compare."
-        if passes_there:
-            return None, f"The job passes on {base_name}. {nothing_to_compare}"
-        return None, f"The job also fails on {base_name}, perhaps for another reason. {nothing_to_compare}"
-    comparison = compare(base, mine, commit, request.against)
-    return comparison, sentence(comparison)
-
-
 def sentence(comparison: Comparison) -> str:
     """As in "2 failures are new: a, b; 1 also fails on main (3fa9c1e): c."."""
-    base = _with_commit(comparison.base_name or "the base", comparison.base)
+    base = with_commit(comparison.base_name or "the base", comparison.base)
     new, old, fixed = comparison.new, comparison.also_on_base, comparison.fixed
     parts = ["No failure is new"]
     if new:
@@ -117,11 +79,7 @@ def sentence(comparison: Comparison) -> str:
     return "; ".join(parts) + "."
 
 
-def _has_verdict(one: Round) -> bool:
-    return one.outcome is Outcome.COMPLETED and one.verdict is not Verdict.NONE
-
-
-def _with_commit(name: str, commit: str | None) -> str:
+def with_commit(name: str, commit: str | None) -> str:
     return name if not commit or commit.startswith(name) else f"{name} ({commit[:7]})"
 
 

@@ -1,37 +1,34 @@
-"""Finds reports unasked: in the command's own options, and in Maven's and Gradle's folders."""
+"""Finds reports unasked: in the command's own options, and in the build tools' usual folders."""
 
 import glob
 import os
 import re
-import shlex
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
+from guardrun.tools import all_tools
+from guardrun.tools.commands import tools_in, words_of
+
 LEVELS_BETWEEN_MODULES = 3
-_JUNIT_OPTIONS = ("--junitxml", "--junit-xml", "--junitfile", "--output-junit", "--log-junit")
+_JUNIT_OPTIONS = (
+    "--junitfile",
+    "--output-junit",
+    "--log-junit",
+    *(name for tool in all_tools() for name in tool.report_options),
+)
 # What these name is a report only if it ends in .xml.
 _OUTPUT_OPTIONS = (
     *("--log", "--junit", "--xml", "--test-reporter-destination", "--gtest_output"),
     *("--outputFile", "--outputFile.junit", "--reporter-outfile"),
 )
-_WRITE_ON_REQUEST = {
-    "pytest": "pytest writes a report only with --junitxml=FILE.",
-    "test.bash": "If it runs kompile, that writes a report only with --log FILE.xml.",
-}
-_BUILD_FILES = frozenset(
-    ("pom.xml", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
-)
-# In a tool's output folder: the folders of reports, and the reports in each.
-_USUAL_PLACES = {
-    "target": {"surefire-reports": "*.xml", "failsafe-reports": "*.xml"},
-    "build": {"test-results": "**/*.xml"},
-}
+_BUILD_FILES = frozenset(name for tool in all_tools() if tool.report_folders for name in tool.build_files)
+_USUAL_PLACES = [place.split("/", 2) for tool in all_tools() for place in tool.report_folders]
+_OUTPUT_FOLDERS = {output for output, _, _ in _USUAL_PLACES}
 
 
 class Discovered(NamedTuple):
@@ -57,7 +54,7 @@ def surely_written_by(command: Sequence[str]) -> list[str]:
 
 
 def _named_files(command: Sequence[str]) -> list[str]:
-    words = [part for word in _words(command) for part in _option_and_value(word)]
+    words = [part for word in words_of(command) for part in _option_and_value(word)]
     files = []
     for option, value in pairwise(words):
         if option in _JUNIT_OPTIONS or (option in _OUTPUT_OPTIONS and value.lower().endswith(".xml")):
@@ -69,21 +66,7 @@ def how_to_ask_for_a_report(command: Sequence[str]) -> str | None:
     """For a tool that writes one only on request, if the command makes no such request."""
     if named_by_command(command):
         return None
-    programs = {os.path.basename(word) for argument in command for word in argument.split()}
-    return next((advice for program, advice in _WRITE_ON_REQUEST.items() if program in programs), None)
-
-
-def _words(command: Sequence[str]) -> Iterator[str]:
-    """With the words of a script that is given to a shell's -c."""
-    for before, word in pairwise(("", *command)):
-        is_script = before.startswith("-") and not before.startswith("--") and before.endswith("c")
-        if is_script and "--" in word:
-            lexer = shlex.shlex(word, posix=True, punctuation_chars=True)
-            lexer.whitespace_split = True
-            with suppress(ValueError):  # a quote that is never closed
-                yield from lexer
-        else:
-            yield word
+    return next((tool.how_to_get_a_report for tool in tools_in(command) if tool.how_to_get_a_report), None)
 
 
 def _option_and_value(word: str) -> list[str]:
@@ -109,7 +92,7 @@ def in_usual_folders(root: Path, cpu_seconds: float, written_since: float = -inf
             continue  # another checkout, whose reports are somebody else's
         if not _BUILD_FILES.isdisjoint(is_folder):
             levels_left, is_in_a_build = LEVELS_BETWEEN_MODULES, True
-        for output in _USUAL_PLACES.keys() & is_folder:
+        for output in _OUTPUT_FOLDERS & is_folder.keys():
             patterns += _report_folders(folder, output, written_since)
         if levels_left:
             names = sorted(name for name in is_folder if is_folder[name] and _may_hold_a_module(folder, name))
@@ -118,7 +101,7 @@ def in_usual_folders(root: Path, cpu_seconds: float, written_since: float = -inf
 
 
 def _report_folders(module: str, output: str, written_since: float) -> Iterator[str]:
-    for name, reports in _USUAL_PLACES[output].items():
+    for _, name, reports in (place for place in _USUAL_PLACES if place[0] == output):
         folder = f"{module}/{output}/{name}"
         try:
             is_wanted = _has_xml(folder, written_since)
@@ -143,6 +126,6 @@ def _has_xml(folder: str, written_since: float) -> bool:
 
 
 def _may_hold_a_module(parent: str, name: str) -> bool:
-    if name.startswith(".") or name in ("node_modules", "__pycache__", *_USUAL_PLACES):
+    if name.startswith(".") or name in ("node_modules", "__pycache__", *_OUTPUT_FOLDERS):
         return False
     return not (name in ("main", "test") and parent.endswith("/src"))

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
-from guardrun.model import Record, Tests
-from guardrun.results.outcomes import Outcomes, OwnRound, completed_rounds, load_outcomes
-from guardrun.results.stored import passed_and_failed
+from guardrun.model import Record, Tests, failures_in
+from guardrun.results.rounds import OwnRound, completed_rounds
+from guardrun.results.table import Table
 from guardrun.store.state import Store
-
-_FAILED_AT_LEAST_ONCE = ("failed", "errored", "flaky")
 
 
 class FlakyTest(NamedTuple):
@@ -31,7 +29,7 @@ def find_flaky(store: Store, records: Iterable[Record]) -> list[FlakyTest]:
     search = FlakySearch(store, rounds)
     for one in rounds:
         if search.needs_passes_of(one):
-            search.note_passes(one, load_outcomes(store, one))
+            search.note_passes(one, one.table(store))
     return search.found()
 
 
@@ -56,9 +54,9 @@ class FlakySearch:
         failed = {failure.test for failure in one.ending.failures if failure.status != "flaky"}
         return not failed.issuperset(self._suspects_in(one))
 
-    def note_passes(self, one: OwnRound, outcomes: Outcomes) -> None:
+    def note_passes(self, one: OwnRound, table: Table) -> None:
         for test, suspect in self._suspects_in(one).items():
-            if test in outcomes.passed:
+            if test in table.passed or test in table.flaky:
                 _add_run(suspect.passed_in, one)
 
     def found(self) -> list[FlakyTest]:
@@ -81,11 +79,11 @@ def _conditions(one: OwnRound) -> Hashable:
 def _failed_at_least_once(store: Store, one: OwnRound) -> Collection[str]:
     """From the record, unless there are more than it lists."""
     tests = one.ending.tests or Tests()
-    listed = [failure.test for failure in one.ending.failures if failure.status in _FAILED_AT_LEAST_ONCE]
-    if len(listed) >= tests.failed + tests.errored + tests.flaky:
+    listed = [failure.test for failure in one.ending.failures]
+    if len(listed) >= failures_in(tests) + tests.flaky:
         return listed
-    _, failed = passed_and_failed(store.run(one.record.id), one.number)
-    return failed
+    table = one.table(store)
+    return table.failed | table.flaky
 
 
 def _add_run(run_ids: list[str], one: OwnRound) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from guardrun.errors import Refusal
 from guardrun.model import Record
 from guardrun.results.flaky import FlakySearch, job_of
-from guardrun.results.outcomes import completed_rounds, load_outcomes, own_rounds
+from guardrun.results.rounds import completed_rounds, own_rounds
 from guardrun.store.state import Store
 
 LOOK_BACK_RUNS = 200  # of all lanes, for what was known before a report's first run
@@ -61,13 +61,13 @@ def histories(store: Store, records: Sequence[Record]) -> list[TestHistory]:
     rounds = [one for record in records for one in completed_rounds(record)]
     search = FlakySearch(store, rounds)
     for one in rounds:
-        record, outcomes = one.record, load_outcomes(store, one)
-        search.note_passes(one, outcomes)
-        for test, seconds in outcomes.passed.items():
+        record, table = one.record, one.table(store)
+        search.note_passes(one, table)
+        for test, result in table.passed.items():
             tally = tallies[test]
-            tally.passes.append(seconds)
+            tally.passes.append(result.seconds)
             tally.last_pass = record
-        for test in outcomes.failed:
+        for test in table.failed:
             tallies[test].failures += 1
             tallies[test].last_failure = record.id
     for flaky in search.found():
@@ -95,8 +95,8 @@ def known_failures(store: Store, records: Sequence[Record]) -> dict[str, Failing
     known = {}
     for record in (*reversed(earlier), *records):
         in_job, in_lane = failing_since[record.lane, job_of(record)], failing_since[record.lane, None]
-        rounds = [load_outcomes(store, one) for one in completed_rounds(record)]
-        failed = {test for one in rounds for test in one.failed & wanted}
+        rounds = [one.table(store) for one in completed_rounds(record)]
+        failed = {test for one in rounds for test in one.failed.keys() & wanted}
         known[record.id] = {test: in_job.get(test, in_lane.get(test)) for test in failed}
         now: FailingSince = {test: None for one in rounds for test in one.passed.keys() & wanted}
         now |= {test: since or record.id for test, since in known[record.id].items()}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from guardrun.config.settings import Settings
 from guardrun.config.units import MIB, size
 from guardrun.model import Jvm, Record
-from guardrun.results.rows import Result, Results
+from guardrun.results.table import Result, Table
 
 _HEAP_ROUNDING = 32 * MIB  # a collector makes the heap a little larger or smaller than it was told
 _OUT_OF_HEAP = re.compile("Java heap space|GC overhead limit exceeded")
@@ -28,7 +28,7 @@ class OwnDoing(NamedTuple):
     explains_all: bool = True  # no test failed for another reason
 
 
-def own_doing(output: str, results: Results, record: Record, settings: Settings) -> OwnDoing | None:
+def own_doing(output: str, table: Table | None, record: Record, settings: Settings) -> OwnDoing | None:
     """For a job that failed. `output` is the end of its log."""
     if settings.jvm_mode == "observe":
         return None
@@ -53,7 +53,7 @@ def own_doing(output: str, results: Results, record: Record, settings: Settings)
             return OwnDoing(cause, "Have the test pass over that line, or use --jvm-mode observe")
         return behind(f"{test.message}\n{test.detail.first_trace}")
 
-    causes = [behind_test(test) for test in results.values() if test.status.is_failure]
+    causes = [*map(behind_test, table.failed.values())] if table else []
     found = next(filter(None, causes), None) or behind(output)
     return found and found._replace(explains_all=all(causes))
 

@@ -1,24 +1,18 @@
-"""Tells the files that a round wrote from older ones, has its reports read, and keeps copies with the run."""
+"""Tells the reports and artifacts that a round has written from those that were there, or are another's."""
 
 import json
 import os
-import shutil
-import stat
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from guardrun import codec
-from guardrun.config.units import MIB, size
-from guardrun.errors import explain
-from guardrun.host.folders import disk_usage
-from guardrun.host.secrets import chunks_of
 from guardrun.results.authorship import judge_authorship
+from guardrun.results.dialects.rows import Doubt
 from guardrun.results.finding import (
-    CRASH_LOGS,
     Search,
     discover_reports,
     expected_reports,
@@ -28,41 +22,26 @@ from guardrun.results.finding import (
     is_discovering,
 )
 from guardrun.results.reading import (
-    LARGEST_REPORT,
-    LISTED_FAILURES,
     MOST_FILES,
+    TOO_MANY_FILES,
     Files,
     Findings,
     read_reports,
     shown,
 )
-from guardrun.results.rows import Doubt
-from guardrun.results.stored import passed_and_failed, save_tests
-from guardrun.store import log
+from guardrun.store import log, released
 from guardrun.store.files import remove, write_file
 from guardrun.store.request import Request
-from guardrun.store.results import copy_of
 from guardrun.store.run import Run
-from guardrun.words import counted
+from guardrun.tools import all_tools
 
-__all__ = [
-    "CRASH_LOGS",
-    "LARGEST_REPORT",
-    "LISTED_FAILURES",
-    "MOST_FILES",
-    "Findings",
-    "collect",
-    "note_existing",
-    "passed_and_failed",
-    "round_start",
-]
-
-KEPT_PER_RUN = 128 * MIB
 CLOCK_GRAIN = 0.02  # file times come from a coarse clock
 # A search that nobody asked for gets this much CPU time, and a share of the job's duration, up to a limit.
 DISCOVERY_SECONDS = 0.03
 DISCOVERY_SHARE = 0.01
 LONGEST_DISCOVERY = 2.0
+
+_SKIPPING_TOOLS = [tool for tool in all_tools() if tool.how_to_run_again]
 
 Signature = tuple[int, int, int]
 
@@ -92,9 +71,7 @@ def note_existing(run: Run, request: Request) -> None:
 def round_start(run: Run) -> RoundStart:
     """Of the latest round."""
     with suppress(FileNotFoundError):
-        content = json.loads(run.existing_list.read_bytes())
-        # A run that an earlier release began has only the list of files.
-        return codec.decode(RoundStart, {"files": content} if isinstance(content, list) else content)
+        return codec.decode(RoundStart, released.round_start(json.loads(run.existing_list.read_bytes())))
     return RoundStart()
 
 
@@ -103,18 +80,22 @@ def _signature(status: os.stat_result) -> Signature:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def collect(
+class Written(NamedTuple):
+    """A round's own files. `findings` has what is known without reading them."""
+
+    reports: Files
+    artifacts: Files
+    findings: Findings
+
+
+def find_written(
     run: Run,
     request: Request,
-    number: int,
-    crash_logs: Sequence[str] = (),
-    written_by: float | None = None,
-    neighbours: Iterable[tuple[Run, Request]] = (),
-) -> Findings:
-    """After a round. `written_by` excludes what others may have written since a dead run's job ended.
-
-    The job's secrets are masked in the copies of reports and crash logs.
-    """
+    crash_logs: Sequence[str],
+    written_by: float | None,
+    neighbours: Iterable[tuple[Run, Request]],
+) -> Written:
+    """After a round. `written_by` excludes what others may have written since a dead run's job ended."""
     start = round_start(run)
     before = set(start.files)
 
@@ -126,50 +107,45 @@ def collect(
         }
 
     if is_discovering(request) and start.time:
-        search, reports = _discover(run, request, start.time)
+        search, found = _discover(run, request, start.time)
     else:
         search = find_reports(request)
-        reports = search.files
+        found = search.files
     if len(search.files) > MOST_FILES:
-        return read_reports(search.files, request.cwd, request.settings.repeated_rows)  # which refuses them
-
-    reports = fresh(reports)
-    others, disputed = judge_authorship(reports, request, neighbours)
-    reports = {
-        path: status for path, status in reports.items() if path not in others and path not in disputed
-    }
-    findings = read_reports(reports, request.cwd, request.settings.repeated_rows, start.time)
-    stale = [
-        path for path in search.files if path not in reports and path not in others and path not in disputed
-    ]
-    named = find_named_by_command(request)
-    artifacts = fresh(find_artifacts(request, crash_logs))
-    secrets = run.secrets()
-
-    def copy(original: Path, destination: Path) -> None:
-        # Both quote a JVM's arguments. Any other artifact may be binary, and a mask would damage it.
-        if original in reports or original.match(CRASH_LOGS):
-            with open(destination, "wb") as file:
-                file.writelines(secrets.masked_stream(chunks_of(original)))
-        else:
-            shutil.copyfile(original, destination)
-
-    notes = [
-        *(_idle_patterns(search, reports) if reports else ()),
-        *_store(run, number, findings),
-        *_keep(run, number, reports | artifacts, request.cwd, copy),
-    ]
-    return findings._replace(
-        problems=(*search.problems, *findings.problems),
+        return Written({}, {}, Findings(problems=(TOO_MANY_FILES,)))
+    found = fresh(found)
+    others, disputed = judge_authorship(found, request, neighbours)
+    reports = {path: status for path, status in found.items() if path not in others and path not in disputed}
+    stale = search.files.keys() - found.keys()
+    findings = Findings(
+        problems=tuple(search.problems),
         stale=len(stale),
-        up_to_date=sum("test-results" in path.parts and path.name.startswith("TEST-") for path in stale),
-        notes=tuple(notes),
-        is_failure_named=any(path in named for path in findings.failing),
+        up_to_date=sum(map(is_taken_for_up_to_date, stale)),
         unwritten=tuple(
             name for name, path in expected_reports(request).items() if not _is_among(path, reports)
         ),
         disputed=next((_dispute(path, other, request) for path, other in disputed.items()), None),
+        notes=tuple(_idle_patterns(search, reports) if reports else ()),
     )
+    return Written(reports, fresh(find_artifacts(request, crash_logs)), findings)
+
+
+def read_written(written: Written, request: Request, began: float | None) -> Findings:
+    read, known = read_reports(written.reports, request.cwd, request.settings, began), written.findings
+    return read._replace(
+        problems=(*known.problems, *read.problems),
+        stale=known.stale,
+        up_to_date=known.up_to_date,
+        is_failure_named=bool(read.failing)
+        and not set(read.failing).isdisjoint(find_named_by_command(request)),
+        unwritten=known.unwritten,
+        disputed=known.disputed,
+        notes=known.notes,
+    )
+
+
+def is_taken_for_up_to_date(report: Path) -> bool:
+    return any(tool.skips_tests_for(report) for tool in _SKIPPING_TOOLS)
 
 
 def _is_among(path: Path, reports: Files) -> bool:
@@ -190,7 +166,7 @@ def _discover(run: Run, request: Request, began: float) -> tuple[Search, dict[Pa
     """The files were not listed before the round, which would double the cost, so their times must tell."""
     seconds = min(DISCOVERY_SECONDS + DISCOVERY_SHARE * max(0, time.time() - began), LONGEST_DISCOVERY)
     earliest = max(run.existing_list.stat().st_mtime, began - CLOCK_GRAIN)
-    # In a run of several rounds, an old report tells that Gradle did not run its tests again.
+    # In a run of several rounds, an old report tells that the tool did not run its tests again.
     search = discover_reports(request, seconds, -inf if request.has_rounds else earliest)
     return search, {path: status for path, status in search.files.items() if status.st_mtime >= earliest}
 
@@ -200,35 +176,3 @@ def _idle_patterns(search: Search, reports: Files) -> list[str]:
         pattern for pattern, paths in search.matches.items() if not any(path in reports for path in paths)
     ]
     return [f"The job wrote no report that matches {pattern}." for pattern in idle]
-
-
-def _store(run: Run, number: int, findings: Findings) -> list[str]:
-    try:
-        if findings.results is not None:
-            save_tests(run, number, findings.results.values())
-    except OSError as error:
-        return [f"The list of tests was not kept: {explain(error)}."]
-    return []
-
-
-def _keep(run: Run, number: int, files: Files, cwd: Path, copy: Callable[[Path, Path], None]) -> list[str]:
-    regular = {path: status.st_size for path, status in files.items() if stat.S_ISREG(status.st_mode)}
-    if not regular:
-        return []
-    room = KEPT_PER_RUN - disk_usage(run.files_folder)
-    unkept: list[tuple[Path, str]] = []
-    for path, length in regular.items():
-        destination = copy_of(run, number, shown(path, cwd))
-        try:
-            if length > room:
-                raise OSError(f"a run keeps {size(KEPT_PER_RUN)} of files")
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            copy(path, destination)
-            room -= length
-        except OSError as error:
-            remove(destination)
-            unkept.append((shown(path, cwd), explain(error)))
-    if not unkept:
-        return []
-    first, why = unkept[0]
-    return [f"No copy was kept of {counted(len(unkept), 'file')}, the first {first}: {why}."]

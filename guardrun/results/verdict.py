@@ -1,6 +1,7 @@
 """From what happened to what may be said of it. Pure: an interruption is never a verdict."""
 
 import signal
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from guardrun.config.settings import Settings
@@ -15,40 +16,15 @@ from guardrun.model import (
     Round,
     Tests,
     Verdict,
-    failures_in,
 )
+from guardrun.results.dialects.rows import Doubt
 from guardrun.results.finding import AUTO
 from guardrun.results.own_doing import OwnDoing
 from guardrun.results.reading import Findings
-from guardrun.results.replays import REPLAY_REMEDY
-from guardrun.results.rounds import (
-    NAMED_TESTS,
-    check_exact_head,
-    conclude,
-    is_decided,
-    is_named,
-    judge_mutant,
-    stopped,
-    without_verdict,
-)
-from guardrun.results.rows import Doubt
+from guardrun.tools import all_tools
 from guardrun.words import counted
 
-# What comes from `rounds` was released under this module's name.
-__all__ = [
-    "NAMED_TESTS",
-    "Circumstances",
-    "check_exact_head",
-    "conclude",
-    "is_decided",
-    "is_named",
-    "judge_mutant",
-    "judge_reports",
-    "judge_round",
-    "stopped",
-    "without_verdict",
-]
-
+REPLAY_REMEDY = ". ".join(tool.how_to_run_again for tool in all_tools() if tool.how_to_run_again)
 _FROM_OUTSIDE = (Exit.SIGNALLED + signal.SIGTERM, Exit.SIGNALLED + signal.SIGHUP)
 
 
@@ -81,7 +57,11 @@ def judge_round(
     if breach:
         ending = stopped(breach, started=True)
         tests = tests and tests._replace(partial=True)
-    elif (doing := circumstances.own_doing) and doing.explains_all and (job.status or failures_in(tests)):
+    elif (
+        (doing := circumstances.own_doing)
+        and doing.explains_all
+        and (job.status or (findings.table and findings.table.failures))
+    ):
         message = f"The job exited with {job.status}, but {doing.cause}. {doing.remedy}."
         ending = Round(Outcome.COMPLETED, Verdict.NONE, job.status or Exit.NO_EVIDENCE, message)
     elif job.status == 0:
@@ -106,7 +86,7 @@ def _judge_success(
         judgement = judge_reports(findings, settings, must_run_anew=circumstances.must_run_anew)
         if judgement.verdict is not Verdict.PASS:
             return judgement._replace(message=f"{ended}, but {judgement.message}.")
-    elif failures := _failures(findings, settings):
+    elif findings.table and (failures := findings.table.failures):
         held = f"{ended}, but the reports hold {counted(failures, 'failure')}"
         if findings.is_failure_named:
             return Judgement(Verdict.FAIL, Exit.FAILED, f"{held}.")
@@ -115,15 +95,10 @@ def _judge_success(
     return Judgement(Verdict.PASS, Exit.OK, f"{ended}.")
 
 
-def _failures(findings: Findings, settings: Settings) -> int:
-    tests = findings.tests or Tests()
-    return failures_in(tests) + (tests.flaky if settings.fail_on_flaky else 0)
-
-
 def judge_reports(findings: Findings, settings: Settings, *, must_run_anew: bool = False) -> Judgement:
     """What the reports say by themselves. The message, empty for a pass, is why they are none."""
     tests = findings.tests or Tests()
-    failures = _failures(findings, settings)
+    failures = findings.table.failures if findings.table else 0
     if failures and tests.ran:
         return Judgement(Verdict.FAIL, Exit.FAILED, f"the reports hold {counted(failures, 'failure')}")
     if doubt := _doubt(findings, settings, must_run_anew):
@@ -146,7 +121,7 @@ def _doubt(findings: Findings, settings: Settings, must_run_anew: bool) -> Doubt
     if findings.tests.ran == 0:
         return Doubt("the reports show no test that ran", "Check the build and the test filter")
     if findings.is_all_replayed or (findings.replayed and must_run_anew):
-        cause = f"Gradle did not run the tests of {counted(findings.replayed, 'report')} again"
+        cause = f"the build tool did not run the tests of {counted(findings.replayed, 'report')} again"
         return Doubt(cause, REPLAY_REMEDY)
     if findings.tests.ran < settings.expect_tests:
         shortfall = f"{counted(findings.tests.ran, 'test')} ran, and {settings.expect_tests:,} were expected"
@@ -157,14 +132,16 @@ def _doubt(findings: Findings, settings: Settings, must_run_anew: bool) -> Doubt
 
 def _why_no_report(findings: Findings, settings: Settings) -> Doubt:
     if findings.stale:
-        remedy = "If the build tool found the tests up to date, have it run them: for Gradle, pass --rerun"
+        remedy = f"If the build tool found the tests up to date, have it run them. {REPLAY_REMEDY}"
         return Doubt("it wrote no new report, so no test is known to have run", remedy)
     patterns = [pattern for pattern in settings.report if pattern != AUTO and not pattern.startswith("!")]
     if patterns:
         return Doubt(
             f"it wrote no report that matches {' or '.join(patterns)}", "Read its log, or check report"
         )
-    remedy = "pytest writes one with --junitxml=FILE, and kompile with --log FILE.xml. Or name it in report"
+    remedy = " ".join(
+        [*filter(None, (tool.how_to_get_a_report for tool in all_tools())), "Or name it in report"]
+    )
     return Doubt("it wrote no report in the usual places", remedy)
 
 
@@ -177,7 +154,8 @@ def _judge_failure(
     if job.signal:
         ended = f"The job died of {signal_name(job.signal)}, which guardrun did not send"
     tests = findings.tests or Tests()
-    shows_a_failure = evidence is Evidence.REPORTS and failures_in(tests) > 0
+    has_failures = bool(findings.table and findings.table.failures)
+    shows_a_failure = evidence is Evidence.REPORTS and has_failures
     if excuse := _machines_fault(job, circumstances.trouble, shows_a_failure):
         return Judgement(Verdict.NONE, code, f"{ended}{excuse}.")
 
@@ -190,7 +168,7 @@ def _judge_failure(
         if findings.tests is None and circumstances.report_advice and not circumstances.build_error:
             hint = f"{hint} {circumstances.report_advice}"
         return Judgement(Verdict.NONE, code, f"{ended}, and no test is known to have run. {hint}")
-    if findings.tests is None or failures_in(tests) or findings.doubts or findings.problems:
+    if findings.tests is None or has_failures or findings.doubts or findings.problems:
         return Judgement(Verdict.FAIL, code, f"{ended}.")
     return Judgement(Verdict.FAIL, code, f"{ended}, but no test failed in its reports. {hint}")
 
@@ -212,3 +190,63 @@ def _machines_fault(job: JobExit, trouble: MachineTrouble | None, shows_a_failur
     if job.status == Exit.NOT_EXECUTABLE:
         return ", a shell's code for a command that could not be executed. Its log names the command"
     return None
+
+
+def report_remarks(
+    ending: Round, findings: Findings, circumstances: Circumstances, settings: Settings
+) -> Iterator[str]:
+    """What is worth saying of a round beside its verdict."""
+    has_succeeded = ending.job.status == 0
+    ran = findings.tests.ran if findings.tests else 0
+    if (
+        findings.stale
+        and has_succeeded
+        and ending.evidence is Evidence.REPORTS
+        and ran < settings.expect_tests
+    ):
+        yield f"Ignored {counted(findings.stale, 'stale report')} that the job did not write."
+    yield from findings.notes
+    yield from (f"{problem}." for problem in findings.problems[:3])
+    for doubt in findings.doubts[:3]:
+        if doubt.cause not in ending.message:
+            yield f"{doubt.cause[0].upper()}{doubt.cause[1:]}. {doubt.remedy}."
+    for trouble in (circumstances.trouble, circumstances.own_doing):
+        if trouble and ending.verdict is Verdict.FAIL:
+            yield f"Tests failed, but also {trouble.cause}. {trouble.remedy}".rstrip(". ") + "."
+    if ending.verdict is Verdict.PASS:
+        yield from _remarks_on_a_pass(ending, findings, settings)
+
+
+def _remarks_on_a_pass(ending: Round, findings: Findings, settings: Settings) -> Iterator[str]:
+    if findings.replayed:
+        replayed = counted(findings.replayed, "report")
+        yield (
+            f"The build tool reused {replayed} of an earlier run, so those tests did not run now. "
+            f"{REPLAY_REMEDY}."
+        )
+    if ending.evidence is Evidence.EXIT_CODE and findings.up_to_date and ending.number > 1:
+        yield (
+            f"The build tool wrote no new report in a later round, so it may have run no test. "
+            f"{REPLAY_REMEDY}."
+        )
+    if ending.evidence is not Evidence.DISCOVERED or findings.tests is None:
+        return
+    tests = findings.tests
+    if not tests.ran:
+        yield (
+            "The job exited with 0, but the reports that guardrun found show no test that ran. "
+            "Pass --report auto to let them decide the verdict."
+        )
+
+
+def stopped(breach: Breach, *, started: bool) -> Round:
+    outcome, word = (Outcome.INTERRUPTED, "Stopped") if started else (Outcome.NOT_STARTED, "Not started")
+    message = f"{word}: {breach.cause}." + (f" {breach.remedy}." if breach.remedy else "")
+    return Round(outcome, Verdict.NONE, breach.exit_code, message, breach.reason)
+
+
+def without_verdict(ending: Round, because: str) -> Round:
+    if ending.outcome is not Outcome.COMPLETED:
+        return ending
+    message = f"No verdict: {because}. {ending.message}"
+    return ending._replace(verdict=Verdict.NONE, exit_code=Exit.NO_EVIDENCE, message=message)

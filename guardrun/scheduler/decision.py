@@ -12,8 +12,7 @@ from guardrun.errors import REFUSED
 from guardrun.guards import disk, memory
 from guardrun.model import Breach, Reason, Verdict, Wait, WaitKind
 from guardrun.scheduler.holders import name_run
-from guardrun.scheduler.order import rank
-from guardrun.scheduler.reading import Entry, Reading, Unreadable
+from guardrun.scheduler.reading import Entry, Reading, Unreadable, rank
 from guardrun.scheduler.wording import describe
 from guardrun.store.holds import ALL_LANES
 from guardrun.store.queue import reserves_memory, share_of

@@ -14,13 +14,18 @@ from guardrun.host import moments
 from guardrun.host.cgroup import Enclosure
 from guardrun.host.deadline import Overdue
 from guardrun.host.identity import is_suspended
+from guardrun.host.moments import Moment
 from guardrun.model import Verdict
 from guardrun.scheduler.holders import outside_holder
-from guardrun.scheduler.order import Rank, rank
 from guardrun.store import batches, holds, presence
 from guardrun.store.queue import Queue, share_of
 from guardrun.store.request import Request
 from guardrun.store.ticket import Ticket
+
+Precedence = tuple[int, str]  # the lowest goes first
+
+_OUT_OF_PATIENCE = 0
+_BY_PRIORITY = {"high": 1, "normal": 2, "low": 3}
 
 
 class Unreadable(NamedTuple):
@@ -84,7 +89,7 @@ class Reading:
         return self.queue.shares(besides="")
 
     @cached_property
-    def waiting_for_memory(self) -> list[tuple[Rank, Share]]:
+    def waiting_for_memory(self) -> list[tuple[Precedence, Share]]:
         found = []
         for run in map(self._store.run, self.queue.watched()):
             status, entry = run.live_status(), self.entry(run.id)
@@ -92,17 +97,17 @@ class Reading:
                 found.append((rank(run.id, entry.ticket, self.now), share_of(run.id, entry.request)))
         return sorted(found)
 
-    def line(self, name: str) -> Sequence[Rank]:
+    def line(self, name: str) -> Sequence[Precedence]:
         """In order, the runs that could take this lock, or slots, if it were their turn."""
         return self._lines.get(name, ())
 
     @cached_property
-    def _lines(self) -> dict[str, list[Rank]]:
+    def _lines(self) -> dict[str, list[Precedence]]:
         queue = self.queue
         # In this order, a run that is leaving is seen as running or not at all, and never as waiting.
         out_of_line = {*queue.admitted(), *queue.standing_aside()}
         watched = set(queue.watched())
-        lines: dict[str, list[Rank]] = {}
+        lines: dict[str, list[Precedence]] = {}
         for run_id in queue.active():
             if run_id in out_of_line or not (ticket := queue.ticket(run_id)) or ticket.line is None:
                 continue
@@ -182,3 +187,10 @@ class Reading:
         reading = Reading(self.queue, self._own_headroom)
         reading._disks = self._disks
         return reading
+
+
+def rank(run_id: str, ticket: Ticket, now: Moment) -> Precedence:
+    """A run that has waited for its `patience` is no longer overtaken. Ids sort by arrival."""
+    if ticket.seconds_waited(now) >= ticket.patience:
+        return _OUT_OF_PATIENCE, run_id
+    return _BY_PRIORITY.get(ticket.priority, _BY_PRIORITY["normal"]), run_id

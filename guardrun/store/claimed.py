@@ -7,20 +7,21 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from guardrun import codec
 from guardrun.errors import Refusal, explain
 from guardrun.host.secrets import Secrets
 from guardrun.model import (
     Breach,
-    Comparison,
     JobExit,
     Jvm,
     MachineTrouble,
     Pids,
     Processes,
-    Proof,
     Record,
     Remote,
+    Role,
     Round,
     Source,
     State,
@@ -30,7 +31,7 @@ from guardrun.model import (
 from guardrun.store import hooks
 from guardrun.store.editions import Edition
 from guardrun.store.events import Events
-from guardrun.store.files import Claim, FixedFile
+from guardrun.store.files import Claim, FixedFile, replace_file
 from guardrun.store.phase import Answer, Event, Phase, answer, phase_of
 from guardrun.store.publisher import Publisher
 from guardrun.store.queue import Queue
@@ -82,6 +83,11 @@ class ClaimedRun:
     def answer_to(self, event: Event) -> Answer:
         return answer(self.phase, event)
 
+    def request_upgraded(self, request: Request) -> None:
+        """The one case in which a request changes: an earlier release has left it incomplete."""
+        replace_file(self.run.request_file, codec.line(request))
+        self.asked = self.request = request
+
     # The journal: what a successor needs in order to finish the run.
 
     def reread_journal(self) -> None:
@@ -96,7 +102,7 @@ class ClaimedRun:
         if not self.journal.workspace:
             return
         request = self.asked.in_workspace(self.journal.workspace)
-        if request.is_on_base(self.journal.round):  # the base may well have fewer tests
+        if self.journal.role is not Role.OWN:  # other source may well have fewer tests
             request = request._replace(settings=request.settings._replace(expect_tests=1))
         self.request, self.settings = request, request.settings
 
@@ -110,13 +116,11 @@ class ClaimedRun:
         self._write_journal(self.journal._replace(workspace=workspace))
         self._follow_workspace()
 
-    def uses_checkout(self, use: str | None) -> None:
-        self._write_journal(self.journal._replace(checkout_use=use))
-
-    def round_began(self, number: int) -> None:
+    def round_began(self, number: int, role: Role) -> None:
         self._write_journal(
             self.journal._replace(
                 round=number,
+                role=role,
                 started_at=self.journal.started_at or timestamp(),
                 job=JobExit(),
                 job_ended_at=None,
@@ -198,17 +202,13 @@ class ClaimedRun:
             self.record = self.record._replace(usage=usage)
 
     def round_judged(self, ending: Round) -> None:
-        ending = ending._replace(on_base=self.asked.is_on_base(ending.number))
         with self._changing:
             self.record = self.record._replace(rounds=(*(self.record.rounds or ()), ending))
 
-    def compared(self, comparison: Comparison | None) -> None:
+    def concluded(self, findings: Mapping[str, Any]) -> None:
+        """With the fields of the record that its experiment fills."""
         with self._changing:
-            self.record = self.record._replace(comparison=comparison)
-
-    def proof_made(self, proof: Proof) -> None:
-        with self._changing:
-            self.record = self.record._replace(proof=proof)
+            self.record = self.record._replace(**findings)
 
     def far_start_is_due(self, key: str) -> None:
         """This reaches the disk or raises, since only the key can stop the far run."""

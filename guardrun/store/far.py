@@ -70,7 +70,6 @@ class Note(StrEnum):
     """A file in a job's folder."""
 
     ORDER = "order.json"
-    PATCH = "patch.diff"
     JOB_ID = "job-id"  # sbatch has accepted it
     CANCEL = "cancel"  # the login host asks the node to stop it
     SIGNALLED = "signalled"  # Slurm has signalled the job, and so its tests too

@@ -61,3 +61,13 @@ def take_inner_stop(run: Run, job: JobExit) -> Breach | None:
             if (breach := codec.loads(Breach, line)).exit_code == job.status:
                 return breach if breach.cause else None
     return None
+
+
+def enclosing_ids(queue: Queue, request: Request) -> list[str]:
+    """The run whose job started this one, the run whose job started that, and so on."""
+    ids: list[str] = []
+    inner: Request | None = request
+    while inner and inner.inside and inner.inside not in ids:
+        ids.append(inner.inside)
+        inner = queue.request(inner.inside)
+    return ids

@@ -5,14 +5,12 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from guardrun.config.settings import Settings
 from guardrun.model import SCHEMA, Record, Remote, State, timestamp
 from guardrun.store.snapshots import Snapshot, workspaces_folder
 
-PROOF_ROUNDS = 3
-MUTANT_ROUND = 2
 # These hold no secret, so they stay with a run after the rest of its environment is deleted.
 LASTING_VARIABLES = (
     "PATH",
@@ -28,6 +26,24 @@ LASTING_VARIABLES = (
 )
 
 
+class Design(NamedTuple):
+    """An experiment, as it is stored. `guardrun.experiments` gives it its meaning."""
+
+    kind: str = "once"
+    rounds: int = 1  # as many as are expected
+    data: dict[str, Any] = {}  # noqa: RUF012 (never changed in place)
+
+
+class Submitted(NamedTuple):
+    """What only a run has that waits for the daemon."""
+
+    after: tuple[str, ...] = ()
+    at: float | None = None
+    batch: str | None = None
+    reuse: bool = False
+    job_variables: str | None = None  # a fingerprint of the `env` that a batch gave this job
+
+
 class Request(NamedTuple):
     """Everything that is needed to carry out a run. Times are seconds since the epoch."""
 
@@ -36,34 +52,44 @@ class Request(NamedTuple):
     checkout: Path
     settings: Settings
     queued_at: float
+    experiment: Design = Design()
+    submission: Submitted | None = None
+    snapshot: Snapshot | None = None
     umask: int = 0o022
     temp_dir: str | None = None
     name: str | None = None
-    submitted: bool = False
+    key: str | None = None
+    until: float | None = None
+    fresh: bool = False
+    spinners: int = 0
+    ref: str | None = None  # as it was typed; `snapshot` has the commit
+    rerun_of: str | None = None
     nested: bool = False  # it has the turn already
     inside: str | None = None  # the run whose job started it
-    fresh: bool = False
-    repeat: int | None = None
-    spinners: int = 0
-    keep_going: bool = False
-    prove: bool = False
-    expect_fail: str | None = None
-    key: str | None = None
-    after: tuple[str, ...] = ()
-    at: float | None = None
-    until: float | None = None
-    batch: str | None = None
-    ref: str | None = None  # these three as they were typed; `snapshot` has the commits
-    against: str | None = None
-    fail_first: str | None = None  # it is a proof, so `prove` is set too
-    reuse: bool = False
-    rerun_of: str | None = None
-    snapshot: Snapshot | None = None
-    job_variables: str | None = None  # a fingerprint of the `env` that a batch gave this job
     inputs: str | None = None  # a fingerprint of its variables and its ignored files, for --reuse
     log_only: bool = False  # a foreground run whose output is not passed on to its caller
     origins: dict[str, str] = {}  # noqa: RUF012 (where each setting that is not a default came from)
     variables: dict[str, str] = {}  # noqa: RUF012 (the caller's values of `LASTING_VARIABLES`)
+
+    @property
+    def submitted(self) -> bool:
+        return self.submission is not None
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        return self.submission.after if self.submission else ()
+
+    @property
+    def at(self) -> float | None:
+        return self.submission.at if self.submission else None
+
+    @property
+    def batch(self) -> str | None:
+        return self.submission.batch if self.submission else None
+
+    @property
+    def has_rounds(self) -> bool:
+        return self.experiment.kind != Design().kind
 
     @property
     def is_remote(self) -> bool:
@@ -86,23 +112,6 @@ class Request(NamedTuple):
         if self.is_remote:  # another machine has other tools, and takes another time
             parts = (self.settings.on, *parts)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-
-    @property
-    def has_rounds(self) -> bool:
-        return self.prove or self.repeat is not None or self.against is not None
-
-    @property
-    def rounds(self) -> int:
-        """How many it has on its own source. With --against, as many again may follow on the base."""
-        return PROOF_ROUNDS if self.prove else self.repeat or 1
-
-    def is_on_base(self, round_number: int) -> bool:
-        return round_number > self.rounds
-
-    @property
-    def wants_snapshot(self) -> bool:
-        names_a_commit = bool(self.ref or self.against or self.fail_first)
-        return self.settings.snapshot or self.reuse or self.is_remote or names_a_commit
 
     @property
     def disk_folder(self) -> Path:
@@ -140,7 +149,7 @@ class Request(NamedTuple):
             state=State.QUEUED,
             queued_at=timestamp(self.queued_at),
             rounds=() if self.has_rounds else None,
-            prove=self.prove,
+            prove=self.experiment.kind == "prove",
             heavy=self.is_heavy,
             submitted=self.submitted,
             nested=self.nested,

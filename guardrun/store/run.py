@@ -1,19 +1,21 @@
 """One run's directory."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from guardrun import codec
 from guardrun.errors import Refusal, explain
 from guardrun.host.folders import disk_usage
 from guardrun.host.identity import Identity
 from guardrun.host.secrets import Secrets, chunks_of
-from guardrun.model import Breach, JobExit, MachineTrouble, Record, Wait
+from guardrun.model import Breach, JobExit, MachineTrouble, Record, Role, Wait
+from guardrun.store import released
 from guardrun.store.files import (
     Claim,
     is_claimed,
@@ -52,7 +54,7 @@ class Journal(NamedTuple):
     private_tmp: Path | None = None
     trouble: MachineTrouble | None = None  # around a job that failed by itself
     workspace: Path | None = None  # where a snapshot's job runs
-    checkout_use: str | None = None  # "reading" or "patching", while it runs in the checkout itself
+    role: Role = Role.OWN  # of the round
     released_at: float | None = None  # when it gave up its turn, ahead of its final record
     far_key: str | None = None  # of a remote run, from the moment that it may have been started there
 
@@ -102,7 +104,6 @@ class Run:
     dumps_folder = _Part("dumps")
     files_folder = _Part("files")  # copies of the job's reports and artifacts
     results_folder = _Part("results")
-    patched_folder = _Part("mutation")  # both versions of each file that a patch changes
     scratch_folder = _Part("scratch")  # for the job's tools, until the run ends
 
     def claim(self) -> Claim | None:
@@ -112,13 +113,13 @@ class Run:
         return is_claimed(self / "journal")
 
     def record(self) -> Record:
-        record = self._load(Record, "run.json", Record.check)
+        record = self._load(Record, "run.json", Record.check, released.record)
         if record.id != self.id:
             raise Damaged(f"Run {self.id} is damaged: {self / 'run.json'} is the record of another run.")
         return record
 
     def request(self) -> Request:
-        return self._load(Request, "request.json")
+        return self._load(Request, "request.json", upgrade=released.request)
 
     def environment(self) -> dict[str, str]:
         return self._load(dict[str, str], "environment.json")
@@ -175,15 +176,21 @@ class Run:
         for name in _BULK:
             shutil.rmtree(self / name, ignore_errors=True)
 
-    def _load(self, kind: type[T], name: str, check: Callable[[T], None] = lambda _: None) -> T:
+    def _load(
+        self,
+        kind: type[T],
+        name: str,
+        check: Callable[[T], None] = lambda _: None,
+        upgrade: Callable[[Any], Any] = lambda stored: stored,
+    ) -> T:
         try:
-            check(value := codec.loads(kind, (self / name).read_bytes()))
+            check(value := codec.decode(kind, upgrade(json.loads((self / name).read_bytes()))))
             return value
         except (FileNotFoundError, NotADirectoryError):
             raise Missing(
                 f"There is no run {self.id}. `guardrun list` shows the runs that are kept."
             ) from None
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
             raise Damaged(
                 f"Run {self.id} is damaged: {name} cannot be read ({explain(error)}). "
                 f"Its other files are in {self.path}."
@@ -217,3 +224,16 @@ class Run:
             os.fsync(file.fileno())
         (self / "reserve").replace(self / "run.json")
         sync_folder(self.path)
+
+
+def tests_file(run: Run, number: int) -> Path:
+    return run.results_folder / f"round-{number}.json"
+
+
+def failures_file(run: Run, number: int) -> Path:
+    return run.results_folder / f"failures-{number}.json"
+
+
+def copy_of(run: Run, number: int, original: Path) -> Path:
+    """`original` is relative if it lies in the job's directory."""
+    return run.files_folder / f"round-{number}" / str(original).lstrip("/")

@@ -10,6 +10,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -29,20 +30,29 @@ class Frozen(NamedTuple):
     added: tuple[str, ...] = ()  # files that were in the user's index, and not yet in `head`
 
 
+class Bench(StrEnum):
+    """Which of a run's workspaces a round is in.
+
+    Build output that one side leaves could decide another's tests.
+    """
+
+    OWN = ""
+    BASE = "-base"
+
+
 class Snapshot(NamedTuple):
     """All that a turn needs in order to check the source out. It does not need the checkout itself."""
 
     repository: str  # a name for `repository_folder`
     source: Source  # for the record
     tested: Frozen
-    base: Frozen | None = None  # the merge base, for --against
-    reverted: Frozen | None = None  # the merge base with the tests of `tested`, for --fail-first
+    others: tuple[str, ...] = ()  # the commits of the other sources that its experiment has
     git_config: dict[str, str] = {}  # noqa: RUF012 (the checkout's settings for line endings)
     ignored: str = ""  # the checkout's ignore rules that are in no .gitignore
 
     @property
     def commits(self) -> list[str]:
-        return [frozen.commit for frozen in (self.tested, self.base, self.reverted) if frozen]
+        return [self.tested.commit, *self.others]
 
 
 def repositories_folder(state_dir: Path) -> Path:

@@ -40,7 +40,7 @@ class Ticket(NamedTuple):
             at=request.at,
             submitted=request.submitted,
             job_signature=request.job_signature,
-            rounds=request.rounds,
+            rounds=request.experiment.rounds,
         )
 
     def seconds_waited(self, now: Moment) -> float:

@@ -30,6 +30,7 @@ from guardrun.host.spawn import fork, wait_readable
 from guardrun.host.terminal import Terminal
 from guardrun.host.threads import threads
 from guardrun.model import Breach, Record
+from guardrun.results.verdict import stopped
 from guardrun.store import hooks
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.ledger import Ledger
@@ -64,7 +65,11 @@ def keep(
     except (Refusal, OSError) as error:
         if isinstance(error, OSError) and claimed.answer_to(Event.WATCHERS_GONE) is Answer.REQUEUE:
             raise  # perhaps a full disk: the daemon tries again
-        finish(claimed, [], Breach(None, explain(error).rstrip("."), exit_code=REFUSED), lambda: None)
+        finish(
+            claimed,
+            stopped(Breach(None, explain(error).rstrip("."), exit_code=REFUSED), started=False),
+            lambda: None,
+        )
         claimed.events.flush()
         claimed.claim.release()
         wind_up_run()

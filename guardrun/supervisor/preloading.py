@@ -26,6 +26,4 @@ class Preloading:
         self._call.start()
 
     def finish(self) -> None:
-        deadline = Deadline(IMPORT_SECONDS, waiting_for="guardrun's own code to load")
-        if not deadline.comes_in_time(self._call.ended.wait):
-            raise deadline.overdue()
+        Deadline(IMPORT_SECONDS, waiting_for="guardrun's own code to load").wait_ended(self._call)

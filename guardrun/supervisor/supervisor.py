@@ -11,13 +11,13 @@ from guardrun.config.units import size
 from guardrun.ending.cancellation import CANCEL_REQUESTED, cancelled, cancelled_by, while_waiting
 from guardrun.ending.finish import FINISH_SECONDS, finish
 from guardrun.errors import REFUSED, Refusal, explain
+from guardrun.executor import Executor
 from guardrun.executor.local.channel import Channel, Message
 from guardrun.executor.local.output import SHORTEST_FLUSH
 from guardrun.executor.local.resources import Resources
 from guardrun.executor.local.stop import stop_signal, stop_tree
 from guardrun.executor.local.supervision import Supervision
 from guardrun.executor.local.turn import Turn
-from guardrun.executor.protocol import Executor
 from guardrun.host.clock import clock
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.lock import HeavyLock
@@ -26,6 +26,7 @@ from guardrun.host.reaper import reaper
 from guardrun.host.signals import CANCELLING, FORWARDED, SignalPipe
 from guardrun.host.threads import threads
 from guardrun.model import Breach, Outcome, Round, State
+from guardrun.results.verdict import stopped
 from guardrun.store.phase import Answer, Event
 from guardrun.supervisor.admission import Admission
 
@@ -92,9 +93,9 @@ class _Supervisor:
             if supervision.lock:
                 self._tasks.start_soon(self._keep_lock, supervision.lock)
             turn = self._executor(admission)
-            breach = await turn.take()
+            ending = await turn.take()
             self._channel.send(Message.JOB_ENDED)
-            await self._finish(turn.rounds, breach)
+            await self._finish(ending)
             await self._flush_output(turn.seconds_left())
         elif claimed.answer_to(self._what_ended_the_wait()) is Answer.REQUEUE:
             # A shutdown ends waiting keepers too, and that must not cancel the night's work.
@@ -103,10 +104,11 @@ class _Supervisor:
             self._channel.send(Message.STEPPED_BACK)
             claimed.claim.release()
             claimed.queue.wake_all()
-        elif supervision.breach and self._is_dismissed:
-            await self._finish([], while_waiting(supervision.breach))
         else:
-            await self._finish([], supervision.breach)
+            assert supervision.breach
+            breach = while_waiting(supervision.breach) if self._is_dismissed else supervision.breach
+            claimed.stopped_by(breach)
+            await self._finish(stopped(breach, started=False))
 
     def _executor(self, admission: Admission) -> Executor:
         if self._claimed.asked.is_remote:
@@ -155,13 +157,11 @@ class _Supervisor:
         if self._supervision.lock:
             self._supervision.lock.release()
 
-    async def _finish(self, rounds: list[Round], breach: Breach | None) -> None:
+    async def _finish(self, ending: Round) -> None:
         claimed = self._claimed
         claimed.events.flush()
-        if not rounds:
-            claimed.stopped_by(breach)
         deadline = Deadline(FINISH_SECONDS, waiting_for="the record to be written")
-        if await off_loop(deadline, partial(finish, claimed, rounds, breach, self._release_lock)):
+        if await off_loop(deadline, partial(finish, claimed, ending, self._release_lock)):
             claimed.claim.release()
 
     async def _flush_output(self, timeout_left: float) -> None:

@@ -2,25 +2,104 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from guardrun.config.units import size
 from guardrun.errors import Refusal
 from guardrun.host.threads import threads
-from guardrun.model import Comparison, Outcome, Record, Verdict
+from guardrun.model import Comparison, Failure, Outcome, Record, Verdict
+from guardrun.results.rounds import own_rounds
+from guardrun.results.table_files import load_failures
 from guardrun.store import log
 from guardrun.store.run import Run
 from guardrun.views import summary
 from guardrun.views.announcer import StderrAnnouncer
-from guardrun.views.clues import Clues, clues_of
 from guardrun.views.failures import failure_lines, has_failed_test, lines_of_failures
-from guardrun.views.room import Room
-from guardrun.views.text import seconds_run, seconds_waited, span
+from guardrun.views.last_output import last_output
+from guardrun.views.text import plain, seconds_run, seconds_waited, span
 
 SIGN_OF_LIFE_SECONDS = 90  # two minutes are promised: Gemini CLI kills a call after five silent ones
 SUMMARY_BYTES = 1900  # 2 KB, with room for a line that says what the run waited for
 _REMARK_BYTES = 150
 _MESSAGE_BYTES = 700
+
+
+TAIL_LINES = 60
+
+
+class Clues(NamedTuple):
+    """A run's failed and flaky tests, and what the job last printed if no test explains its ending."""
+
+    new: tuple[Failure, ...] = ()  # they do not fail on the base
+    known: tuple[Failure, ...] = ()  # they fail on the base too
+    uncompared: tuple[Failure, ...] = ()
+    output: tuple[str, ...] = ()
+
+
+def clues_of(run: Run, record: Record) -> Clues:
+    if record.outcome is None:
+        return Clues()
+    if record.comparison is None:
+        return Clues(uncompared=record.failures, output=_telling_output(run, record))
+    # The record lists only the first failures, and a new one may not be among them.
+    failures = {failure.test: failure for failure in record.failures}
+    for one in own_rounds(record):
+        for traced in load_failures(run, one.number):
+            failures.setdefault(traced.failure.test, traced.failure)
+    new = tuple(failures.pop(test) for test in record.comparison.new if test in failures)
+    known = tuple(failures.pop(test) for test in record.comparison.also_on_base if test in failures)
+    return Clues(new, known, uncompared=tuple(failures.values()))
+
+
+def _telling_output(run: Run, record: Record) -> tuple[str, ...]:
+    if record.verdict is Verdict.PASS or has_failed_test(record):
+        return ()
+    if any(one.on_base for one in record.rounds or ()):
+        return ()  # the log ends with the base's output
+    try:
+        return tuple(last_output(run, TAIL_LINES))
+    except OSError:
+        return ()
+
+
+LINE_BYTES = 300
+_PREFIX_BYTES = len("guardrun: \n")
+
+
+class Budget:
+    """The bytes that are left for guardrun's lines on stderr."""
+
+    def __init__(self, total: int) -> None:
+        self._left = total
+
+    def take(self, lines: Iterable[str], longest: int = LINE_BYTES) -> list[str]:
+        """The first lines, for as long as they fit."""
+        taken = []
+        for whole in lines:
+            line = fitted_line(whole, longest)
+            cost = len(line.encode()) + _PREFIX_BYTES
+            if cost > self._left:
+                break
+            self._left -= cost
+            taken.append(line)
+        return taken
+
+
+def fitted_line(text: str, most_bytes: int = LINE_BYTES) -> str:
+    return fitted(plain(text), most_bytes)
+
+
+def fitted(text: str, most_bytes: int) -> str:
+    """Without its middle, if it is too long: a failure ends with its place, and a message with the remedy."""
+    data = text.encode()
+    if len(data) <= most_bytes:
+        return text
+    gap = " … "
+    tail = most_bytes // 3
+    head = most_bytes - tail - len(gap.encode())
+    return data[:head].decode(errors="ignore") + gap + data[-tail:].decode(errors="ignore")
 
 
 class BriefAnnouncer(StderrAnnouncer):
@@ -69,7 +148,7 @@ def _sign_of_life(run: Run) -> str:
 
 def summary_lines(record: Record, clues: Clues) -> list[str]:
     """At most SUMMARY_BYTES as they are printed. What matters most comes last, and gets its room first."""
-    room = Room(SUMMARY_BYTES)
+    room = Budget(SUMMARY_BYTES)
     verdict = room.take([summary.last_line(record)])
     has_message = summary.has_more_to_say(record)
     message = room.take([record.message] if record.message and has_message else [], _MESSAGE_BYTES)
@@ -81,7 +160,7 @@ def summary_lines(record: Record, clues: Clues) -> list[str]:
     return [*tail, *remarks, *failures, *hung, *message, *next_step, *verdict]
 
 
-def _failures_that_fit(record: Record, clues: Clues, room: Room) -> list[str]:
+def _failures_that_fit(record: Record, clues: Clues, room: Budget) -> list[str]:
     if record.comparison:
         lines = _compared_failure_lines(record.comparison, clues)
     else:

@@ -10,9 +10,9 @@ from guardrun.api.status import Observer
 from guardrun.ending.cancellation import CANCEL_REQUESTED
 from guardrun.executor.local.dumps import deadlocks_in
 from guardrun.model import Exit, Reason, Record, State, Verdict, epoch, timestamp
+from guardrun.results.dialects.traces import likeness
 from guardrun.results.flaky import FlakyTest, find_flaky
 from guardrun.results.history import FailingSince, known_failures
-from guardrun.results.traces import likeness
 from guardrun.store.dumps import saved_dumps
 from guardrun.store.queue import Queue
 from guardrun.store.run import Damaged, Missing, Run

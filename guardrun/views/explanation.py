@@ -9,7 +9,6 @@ from guardrun.executor.local.dumps import deadlocks_in
 from guardrun.model import Evidence, Record, Verdict
 from guardrun.store.dumps import saved_dumps
 from guardrun.store.run import Run
-from guardrun.views.facts import labelled
 from guardrun.views.failures import failure_lines, has_failed_test
 from guardrun.views.last_output import last_output
 from guardrun.views.sources import source_facts
@@ -19,7 +18,7 @@ from guardrun.views.summary import (
     process_lines,
     result_fields,
 )
-from guardrun.views.text import counts, plain, seconds_run, seconds_waited, span, utc
+from guardrun.views.text import counts, labelled, plain, seconds_run, seconds_waited, span, utc
 from guardrun.words import counted, listed
 
 QUOTED_LINES = 10

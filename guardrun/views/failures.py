@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from guardrun.model import Failure, Record, Round, Tests, failures_in
-from guardrun.results.traces import likeness
+from guardrun.results.dialects.traces import likeness
 from guardrun.views.text import STATUS_WORDS, without_colours
 
 FEWEST_GROUPED = 3

@@ -11,11 +11,10 @@ from guardrun.results.flaky import find_flaky
 from guardrun.store.run import Run
 from guardrun.store.state import Store
 from guardrun.views.digest import Digest, Item
-from guardrun.views.facts import labelled
 from guardrun.views.failures import failure_lines
 from guardrun.views.sources import source_facts
 from guardrun.views.summary import has_more_to_say, note_lines, process_lines, result_fields
-from guardrun.views.text import counts, seconds_run, seconds_waited, span, utc
+from guardrun.views.text import counts, labelled, seconds_run, seconds_waited, span, utc
 from guardrun.words import counted
 
 SHOWN_FAILURES = 10

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from guardrun.config.units import duration
 from guardrun.model import Record, Tests, epoch
-from guardrun.words import counted, shortened
+from guardrun.words import counted, shortened, uncoloured
 
 STATUS_WORDS = {
     "flaky": "flaky",
@@ -19,7 +19,6 @@ STATUS_WORDS = {
     "filtered": "filtered out",
 }
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-_TERMINAL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
 
 
 def plain(text: str) -> str:
@@ -28,7 +27,7 @@ def plain(text: str) -> str:
 
 
 def without_colours(line: str) -> str:
-    return plain(re.sub(_TERMINAL_SEQUENCE, "", line).expandtabs())
+    return plain(uncoloured(line).expandtabs())
 
 
 def table(rows: Iterable[Sequence[str]], indent: str = "") -> list[str]:
@@ -79,3 +78,12 @@ def counts(tests: Tests | None) -> str:
     if tests.extra_attempts:
         parts.append(counted(tests.extra_attempts, "extra attempt"))
     return ", ".join(parts) + (" (partial)" if tests.partial else "")
+
+
+def labelled(facts: Iterable[tuple[str, str]]) -> list[str]:
+    """A line for each label and text. A label that repeats is written only once."""
+    lines, previous = [], None
+    for label, text in facts:
+        lines.append(f"  {label if label != previous else '':<10} {plain(text)}")
+        previous = label
+    return lines

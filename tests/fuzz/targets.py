@@ -4,11 +4,13 @@ import io
 from pathlib import Path
 
 from guardrun import codec
-from guardrun.results import hangs, remarks
-from guardrun.results.parsing import read_report
-from guardrun.results.replays import is_replayed
-from guardrun.results.rows import BadReport, Status
-from guardrun.results.traces import most_telling
+from guardrun.results.dialects.build_output import build_error
+from guardrun.results.dialects.parsing import read_report
+from guardrun.results.dialects.rows import BadReport
+from guardrun.results.dialects.thread_dumps import deadlocked_threads, running_in_jvm, running_in_python
+from guardrun.results.dialects.traces import most_telling
+from guardrun.results.dialects.writers import is_replayed
+from guardrun.results.table import Status
 from guardrun.views.failures import lines_of_failures
 
 SEEDS = Path(__file__).parent / "seeds"
@@ -33,10 +35,10 @@ def reports(data):
 
 def dumps(data):
     text = data.decode(errors="replace")
-    for running in (*hangs.running_in_jvm(text), *hangs.running_in_python(text)):
+    for running in (*running_in_jvm(text), *running_in_python(text)):
         assert running.function.test
-    hangs.deadlocked_threads(text)
-    remarks.build_error(text)
+    deadlocked_threads(text)
+    build_error(text)
 
 
 TARGETS = {"reports": reports, "dumps": dumps}

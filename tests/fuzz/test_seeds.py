@@ -5,7 +5,7 @@ import io
 import pytest
 from targets import SEEDS, TARGETS
 
-from guardrun.results.parsing import read_report
+from guardrun.results.dialects.parsing import read_report
 
 
 @pytest.mark.parametrize("seed", sorted(SEEDS.glob("*/*")), ids=lambda seed: seed.stem)

@@ -27,6 +27,12 @@ def send(stream, step, body, data):
     stream.flush()
 
 
+def renamed(tar, old, new):
+    start = tar.index(old)
+    header = new + tar[start + len(new) : start + 148] + b" " * 8 + tar[start + 156 : start + 512]
+    return tar[:start] + header[:148] + b"%06o\0 " % sum(header) + header[156:] + tar[start + 512 :]
+
+
 def spoiled(step, body, data):
     match fault, step:
         case "other-tree", "collect":
@@ -42,9 +48,9 @@ def spoiled(step, body, data):
         case "flipped-byte", "download":
             data = data.replace(b"<testcase", b"<testcasf")
         case "outside-the-run", "download":
-            data = data.replace(b'"files/round-1/', b'"files/../../a/')
+            data = renamed(data, b"files/round-1/", b"files/../../a/")
         case "the-record-itself", "download":
-            data = data.replace(b'"results/round-1.json"', b'"run.json"' + b" " * 12)
+            data = renamed(data, b"results/round-1.json", b"run.json" + bytes(12))
     return step, body, data
 
 

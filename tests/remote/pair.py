@@ -40,7 +40,7 @@ def far_guardruns(far):
     sessions, watchers = [], []
     for pid, command in far.processes().items():
         with suppress(OSError):
-            if command.endswith("guardrun far 1 ") and "ssh " not in command:
+            if command.endswith("guardrun far 2 ") and "ssh " not in command:
                 (watchers if os.readlink(f"/proc/{pid}/fd/0") == os.devnull else sessions).append(pid)
     return sessions, watchers
 

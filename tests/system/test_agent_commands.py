@@ -33,15 +33,19 @@ def test_the_hook_imports_next_to_nothing_for_a_command_that_it_leaves_alone(box
 
     box.write("guardrun.toml", 'guarded_commands = ["pytest"]')
     floor = box.spawn(sys.executable, "-X", "importtime", "-c", "import gc, json, runpy").finish().err
+    hook(box, call(box, "ls"))
     code, stdout, log = hook(box, call(box, "git status"), "-X", "importtime")
-
     assert (code, stdout) == (0, "")
     assert imported(log) - imported(floor) == {
         "guardrun",
         "guardrun.cli",
         "guardrun.agents",
         "guardrun.agents.hook",
+        "guardrun.agents.hook.patterns",
+        "guardrun.tools",
     }
+    box.write("guardrun.toml", 'guarded_commands = ["git status"]')
+    assert "deny" in hook(box, call(box, "git status"))[1]
 
 
 def test_after_init_the_command_that_the_hook_offers_passes_on_its_report(box):

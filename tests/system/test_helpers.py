@@ -19,8 +19,8 @@ def run(script, seconds=45, **options):
 def test_a_helper_gets_its_input_and_folder(tmp_path):
     result = run("cat; pwd; echo oops >&2; exit 3", input=b"x" * 200_000, cwd=tmp_path)
 
-    assert tuple(result) == (False, b"x" * 200_000 + os.fsencode(f"{tmp_path}\n"), "oops")
-    assert result.status == 3
+    assert tuple(result) == (3, b"x" * 200_000 + os.fsencode(f"{tmp_path}\n"), "oops")
+    assert not result.succeeded
 
 
 def test_a_killed_helper_has_a_shells_status_and_no_words_of_it():

@@ -155,6 +155,7 @@ def test_a_crash_log_is_kept(box, java):
 
 
 def test_the_example_suite_proves_that_a_test_binds(box, shop):
+    box.commit()
     proof = ("--prove", "off-by-one.patch", "--expect-fail", "shippingIsFreeFromFifty")
     record = box.run("scripts/test.bash shippingIsFreeFromFifty", *proof)
 

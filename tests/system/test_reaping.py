@@ -149,7 +149,8 @@ def test_a_stranger_that_really_has_the_jobs_pid_is_spared(box):
     script = """
         guardrun run bash -c 'echo $$ $PPID >draft; mv draft pids; exec sleep 50' & keeper=$!
         until [ -e pids ]; do sleep 0.02; done; read job supervisor <pids
-        kill -STOP $keeper $supervisor; kill -KILL $keeper $supervisor $job
+        watchers="$keeper $(grep -l "^PPid:.$keeper$" /proc/[0-9]*/status | cut -d/ -f3)"
+        kill -STOP $watchers; kill -KILL $watchers $job
         while [ -e /proc/$job ]; do sleep 0.02; done
         echo $((job - 1)) >/proc/sys/kernel/ns_last_pid
         sleep 50 & [ $! = $job ] && guardrun reap && grep State /proc/$job/status

@@ -1,10 +1,8 @@
 """--repeat and --prove."""
 
-import signal
-
 import psutil
 import pytest
-from box import PASSED, ending, kill_all_watchers, process_state, reporting, wait_for
+from box import PASSED, ending, process_state, reporting, wait_for
 
 REPORT = ("--report", "report.xml")
 UNEVEN = f"""case $GUARDRUN_ROUND in
@@ -104,30 +102,6 @@ def test_only_a_test_that_the_patch_breaks_is_proof(box, prove, with_patch, flag
     assert record["source"]["changed_during_run"] is False
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "double crash"])
-def test_the_files_are_restored_however_the_run_ends(box, prove, how):
-    run = box.start(suite("hold;"), *prove)
-    record = box.holding()
-    assert box.read("code") != EDITED
-    if how == "ctrl-c":
-        run.send_signal(signal.SIGINT)
-    else:
-        kill_all_watchers(record["pids"])
-        box.guardrun("reap")
-
-    assert box.finished(record["id"])["verdict"] == "none"
-    assert box.read("code") == EDITED
-
-
-def test_a_file_that_somebody_has_edited_since_is_not_overwritten(box, prove):
-    record = box.run(suite("echo theirs >code; exit 1;"), *prove)
-
-    assert box.read("code") == "theirs\n"
-    assert record["verdict"] == "none"
-    assert "code was not restored" in record["message"]
-    assert (box.folder(record["id"]) / "mutation/original/code").read_text() == EDITED
-
-
 def test_a_patch_that_does_not_apply_is_refused_before_any_round(box, prove):
     box.write("code", "something else\n")
 
@@ -135,39 +109,21 @@ def test_a_patch_that_does_not_apply_is_refused_before_any_round(box, prove):
     assert box.records() == []
 
 
-@pytest.mark.parametrize("flags", [(), ("--snapshot",)], ids=["checkout", "snapshot"])
-def test_a_patch_from_git_diff_applies_to_files_with_crlf(box, flags):
-    box.write(".gitattributes", "code text eol=crlf\n")
-    box.commit(code="right\r\nkeep\r\n")
-    box.shell("sed -i s/right/wrong/ code; git diff >../mutant.patch; git checkout code")
-    record = box.run("! grep -q $'wrong\\r' code", "--prove", "../mutant.patch", *flags)
-
+@pytest.mark.parametrize(
+    "saved", ["cat", "sed 's/$/\\r/'", "sed '1s/^/\\xef\\xbb\\xbf/'"], ids=["as it is", "CRLF", "BOM"]
+)
+@pytest.mark.parametrize("attributes", ["", "code text eol=crlf\n"], ids=["LF", "CRLF"])
+def test_a_patch_applies_however_its_lines_end(box, attributes, saved):
+    box.write(".gitattributes", attributes)
+    box.commit(code=EDITED.replace("\n", "\r\n") if attributes else EDITED)
+    box.shell(f"sed -i s/right/wrong/ code; git diff | {saved} >../mutant.patch; git checkout code")
+    mutant = "wrong\\r" if attributes else "wrong"
+    record = box.run(f"! grep -qx $'{mutant}' code", "--prove", "../mutant.patch")
     assert (ending(record), record["source"]["changed_during_run"]) == (PASSED, False)
 
 
-def test_a_patch_in_a_snapshot_leaves_the_checkout_alone(box, prove):
-    record = box.run(f"grep -q right $BOX/work/code && ! {MUTATED}", *prove, "--snapshot")
+def test_a_patch_leaves_the_checkout_alone(box, prove):
+    record = box.run(f"grep -q right $BOX/work/code && ! {MUTATED}", *prove)
 
     assert (ending(record), verdicts(record)) == (PASSED, "pass fail pass")
     assert box.read("code") == EDITED
-
-
-def test_a_neighbour_waits_while_the_patch_is_in_the_checkout(box, prove):
-    proof = box.start(f"if {MUTATED}; then hold; guardrun run --light true && exit 1; fi", *prove)
-    box.holding()
-    neighbour = box.start(f"! {MUTATED}", "--no-lock")
-
-    assert b"has its --prove patch in this checkout" in neighbour.stderr.readline()
-    assert "has the patch of its --prove" in box.refusal("submit", "--snapshot", "true")
-    box.release()
-    assert proof.finish().code == neighbour.finish().code == 0
-
-
-def test_the_patch_waits_for_a_neighbour(box, prove):
-    neighbour = box.start(f"hold; ! {MUTATED}", "--no-lock")
-    box.holding()
-    proof = box.start(f"! {MUTATED}", *prove)
-
-    assert any(b"which runs in this checkout" in line for line in proof.stderr)
-    box.release()
-    assert proof.finish().code == neighbour.finish().code == 0

@@ -101,7 +101,10 @@ def test_fail_first_takes_back_everything_but_the_tests(shop, box):
         git commit -qm later --allow-empty; git checkout -q mine""")
     tests = {name: version for name, version in files(box.work).items() if "test" in name}
 
-    assert files(shop.check_out(shop.take(fail_first="main"), "reverted")) == expected | tests
+    assert (
+        files(shop.check_out(shop.take(fail_first="main"), shop.experiment.mutants[0].source))
+        == expected | tests
+    )
     assert "there is no fix to take back" in shop.refusal(fail_first="HEAD")
 
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from box import PASSED, PROJECT, ending, wait_for
+from box import PASSED, PROJECT, ending, is_part_of, wait_for
 
 from guardrun.store.state import id_at
 
@@ -74,15 +74,6 @@ def test_start_up_and_status_open_nothing_of_the_finished_runs(box):
 
     assert opened_by(("daemon", "start"), ("status",), ("daemon", "stop")) == []
     assert 3 <= len(opened_by(("list", "--limit", "3"))) < 10
-
-
-def is_part_of(stored, shown):
-    """Fields may have been added since, at any depth."""
-    if isinstance(stored, dict):
-        return all(name in shown and is_part_of(value, shown[name]) for name, value in stored.items())
-    if isinstance(stored, list):
-        return len(stored) == len(shown) and all(map(is_part_of, stored, shown))
-    return stored == shown
 
 
 def test_a_state_directory_of_format_1_opens_whole_and_its_queue_goes_on(box):

@@ -8,7 +8,8 @@ import subprocess
 import tarfile
 
 import pytest
-from box import PASSED, PROJECT, RELEASE, ending, process_state, wait_for
+from box import PASSED, PROJECT, RELEASES, ending, is_part_of, process_state, wait_for
+from suites import commit_suite
 
 
 def daemon_pid(box):
@@ -17,6 +18,16 @@ def daemon_pid(box):
 
 def use_installation(box, folder):
     box.env["PYTHONPATH"] = ":".join(filter(None, (str(folder), box.env.get("PYTHONPATH"))))
+
+
+def install_release(box, release):
+    archive = subprocess.run(
+        ["git", "-C", PROJECT, "archive", release, "guardrun"], capture_output=True, check=True
+    )
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(site := box.root / "installed", filter="data")
+    use_installation(box, site)
+    return site
 
 
 def install_this_code(folder):
@@ -68,15 +79,11 @@ def test_a_daemon_of_another_installation_is_replaced(box, is_removed):
 
 @pytest.mark.needs("history")
 @pytest.mark.parametrize("daemon", ["running", "stopped"])
-def test_an_upgrade_under_a_live_queue(box, daemon):
-    released = subprocess.run(
-        ["git", "-C", PROJECT, "archive", RELEASE, "guardrun"], capture_output=True, check=True
-    )
-    with tarfile.open(fileobj=io.BytesIO(released.stdout)) as archive:
-        archive.extractall(site := box.root / "installed", filter="data")
-    use_installation(box, site)
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_upgrade_under_a_live_queue(box, daemon, release):
+    site = install_release(box, release)
     running = box.submit("hold; echo running >>order")
-    assert "job_signature" not in box.holding()
+    assert "experiment" not in (box.folder(box.holding()["id"]) / "request.json").read_text()
     queued = [box.submit(f"echo {name} >>order", "--key", name) for name in ("next", "second", "third")]
     box.waiting("next in line")
     old_daemon = daemon_pid(box)
@@ -95,3 +102,36 @@ def test_an_upgrade_under_a_live_queue(box, daemon):
     assert box.read("order").split() == ["running", "next", "second", "third", "new"]
     assert box.submit("echo third >>order", "--key", "third") == queued[-1]
     assert daemon_pid(box) != old_daemon
+
+
+@pytest.mark.needs("history")
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_earlier_releases_proofs_and_comparisons_open_whole_and_its_queued_ones_run(box, release):
+    site = install_release(box, release)
+    commit_suite(box)
+    box.write("guardrun.toml", 'report = ["report.xml"]\n')
+    box.write("tests/fixed", "grep -q new code")
+    box.write("code", "new\n")
+    patch = box.write("../m.patch", "--- a/code\n+++ b/code\n@@ -1 +1 @@\n-new\n+broken\n")
+    asked = {("--prove", patch): PASSED, ("--repeat", "2"): PASSED}
+    if release != RELEASES[0]:
+        asked |= {("--fail-first", "HEAD"): PASSED, ("--prove", patch, "--snapshot"): PASSED}
+        asked[("--against", "HEAD", "--expect-tests", "1")] = "completed fail 1"
+    scripts = {
+        flags: "./suite && ! grep -q new code" if "--against" in flags else "./suite" for flags in asked
+    }
+    stored = [box.run(scripts[flags], *flags) for flags in asked]
+    box.guardrun("pause")
+    queued = [box.submit(scripts[flags], *flags) for flags in asked]
+    box.guardrun("daemon", "stop")
+
+    install_this_code(site)
+
+    for record in stored:
+        assert is_part_of(record, box.json("show", record["id"]))
+    [history] = box.json("tests", "fixed")
+    assert history["failures"] == 0 < history["runs"]  # a mutant's round is still told from the others
+    box.guardrun("resume")
+    box.guardrun("daemon", "start")
+    assert [ending(box.finished(run_id)) for run_id in queued] == [*asked.values()]
+    assert box.read("code") == "new\n"

@@ -103,7 +103,7 @@ def test_retention_keeps_only_what_unfinished_runs_need(shop, box):
     at_once = {"default": 0}
     assert not is_pruning_due(shop.store, {"default": 30, "other": 0})
     with Snapshots(shop.store, box.env) as snapshots:
-        unstored, _ = blob("unstored-edit"), snapshots.take(shop.request())
+        unstored, _ = blob("unstored-edit"), snapshots.take(shop.request(), lambda _: None)
         prune_snapshots(shop.store, at_once)
         assert is_kept(unstored)
     prune_snapshots(shop.store, at_once)

@@ -53,7 +53,7 @@ def jdk(request, box, classes):
 def output(box, script, env=None, **settings):
     """What a script prints in a job's environment. Leaving out the run around it saves half a second."""
     settings, scratch = Settings(**settings), box.root / "scratch"
-    injected = injected_options(settings, scratch, provide_agent(settings, scratch))
+    injected = injected_options(settings, provide_agent(settings, scratch))
     done = box.shell(script, env=job_environment(env or {}, "", injected))
     assert done.code == 0, (script, done)
     return done.out.splitlines()

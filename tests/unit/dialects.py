@@ -1,7 +1,10 @@
 """Writes JUnit XML the way that each tool does. The headers have each tool's own attributes, in its order."""
 
+import io
 from xml.sax.saxutils import escape, quoteattr
 
+from guardrun.config.settings import Settings
+from guardrun.results.dialects.parsing import read_report
 from guardrun.results.reading import read_reports
 
 FAILURE, ERROR, SKIPPED = '<failure message="no"/>', '<error message="broke"/>', "<skipped/>"
@@ -82,8 +85,12 @@ def read(folder, *reports, repeated_rows="auto", began=None, **named):
         (path := folder / name).parent.mkdir(exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         files[path] = path.stat()
-    return read_reports(files, folder, repeated_rows, began)
+    return read_reports(files, folder, Settings(repeated_rows=repeated_rows), began)
 
 
 def nonzero(findings):
     return {name: count for name, count in findings.tests._asdict().items() if count}
+
+
+def parse_report(xml):
+    return read_report(io.BytesIO(xml.encode() if isinstance(xml, str) else xml)).results

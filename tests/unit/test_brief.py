@@ -4,8 +4,7 @@ import random
 
 from guardrun import model
 from guardrun.model import Comparison, Failure, HungTest, JobExit, Outcome, Reason, Record, State, Verdict
-from guardrun.views.brief import summary_lines
-from guardrun.views.clues import Clues
+from guardrun.views.brief import Clues, summary_lines
 
 NOON = "2026-01-01T12:00:00.000Z"
 FAILED = Record(

@@ -6,9 +6,10 @@ import os
 import pytest
 from dialects import FAILURE, read, row, unknown
 
-from guardrun.results import discovery, stored
+from guardrun.results import discovery
 from guardrun.results.finding import Search
-from guardrun.results.rows import Status
+from guardrun.results.table import Result, Status
+from guardrun.results.table_files import load_table, save_table
 from guardrun.store.run import Run
 
 
@@ -90,23 +91,24 @@ def test_each_test_is_stored_with_its_duration_file_and_suite(tmp_path):
     junit = unknown(row("a", time="1.5", file="c.py"), row("a", FAILURE, time="-3"), name="shop")
     kompile = '<tests><test file="a.kts" name="p.a" success="true" time="392"/></tests>'
     run = Run("id", tmp_path)
-    stored.save_tests(run, 1, read(tmp_path, junit, kompile).results.values())
+    save_table(run, 1, read(tmp_path, junit, kompile).table)
 
-    assert stored.load_tests(run, 1) == [
-        ("C.a", Status.passed, "C", "a", 1.5, "c.py", "shop"),
-        ("p.a", Status.passed, "p", "a", 0.392, "a.kts", ""),
-        ("C.a", Status.failed, "C", "a", None, "", "shop"),
+    assert [(one.name, one.status, one.seconds, *one.origin) for one in load_table(run, 1).results] == [
+        ("C.a", Status.passed, 1.5, "C", "c.py", "shop"),
+        ("p.a", Status.passed, 0.392, "p", "a.kts", ""),
+        ("C.a", Status.failed, None, "C", "", "shop"),
     ]
-    assert stored.load_tests(run, 2) is None
+    assert load_table(run, 1, whole=True).failed["C.a"].message == "no"
+    assert load_table(run, 2).results == []
 
 
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ({"flaky": ["C.a"]}, [("C.a", Status.flaky, "", "C.a", None, "", "")]),
-        ({"passed": [1]}, None),
-        ({"passed": ["a"], "details": {"passed": {"seconds": [], "origins": []}}}, None),
-        ([], None),
+        ({"flaky": ["C.a"]}, [Result("C.a", Status.flaky)]),
+        ({"passed": [1]}, []),
+        ({"passed": ["a"], "details": {"passed": {"seconds": [], "origins": []}}, "origins": []}, []),
+        ([], []),
     ],
     ids=["format-1", "no-names", "short-details", "no-object"],
 )
@@ -114,4 +116,4 @@ def test_older_and_damaged_results(tmp_path, content, expected):
     make(tmp_path, "results/round-1.json")
     (tmp_path / "results/round-1.json").write_text(json.dumps(content))
 
-    assert stored.load_tests(Run("id", tmp_path), 1) == expected
+    assert load_table(Run("id", tmp_path), 1).results == expected

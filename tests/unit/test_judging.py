@@ -5,17 +5,26 @@ import signal
 import pytest
 from shelf import request_for
 
-from guardrun import model
 from guardrun.config.settings import Settings
 from guardrun.config.units import GIB, MIB
 from guardrun.model import JobExit, Jvm, MachineTrouble
-from guardrun.results import remarks
+from guardrun.results.dialects.build_output import build_error
+from guardrun.results.dialects.rows import Doubt
 from guardrun.results.own_doing import own_doing
 from guardrun.results.reading import Findings
-from guardrun.results.rows import Doubt
-from guardrun.results.verdict import Circumstances, judge_round
+from guardrun.results.table import Result, Status, Table
+from guardrun.results.verdict import Circumstances, judge_round, report_remarks
 
-NOTHING, GREEN, RED = Findings(), Findings(model.Tests(passed=2)), Findings(model.Tests(passed=1, failed=1))
+
+def findings_of(*statuses):
+    return Findings(Table(Result(str(number), status) for number, status in enumerate(statuses)))
+
+
+NOTHING, GREEN, RED = (
+    Findings(),
+    findings_of(Status.passed, Status.passed),
+    findings_of(Status.passed, Status.failed),
+)
 OOM, FULL = MachineTrouble("it was killed", "", False), MachineTrouble("/tmp was full", "Free it", True)
 
 
@@ -25,7 +34,7 @@ def judge(job, findings, report=("*.xml",), **circumstances):
 
 
 def remarks_on(job, findings, report=("*.xml",)):
-    return [*remarks.report_remarks(judge(job, findings, report), findings, None, Settings(report=report))]
+    return [*report_remarks(judge(job, findings, report), findings, Circumstances(), Settings(report=report))]
 
 
 @pytest.mark.parametrize("job", [signal.SIGTERM, signal.SIGHUP, 143, 129, 126, 127])
@@ -91,7 +100,7 @@ def test_stale_reports_are_mentioned_only_where_they_explain_the_verdict():
     ],
 )
 def test_a_compilers_complaint(line, expected):
-    assert remarks.build_error(f"compiling\n{line}\ndone") == expected
+    assert build_error(f"compiling\n{line}\ndone") == expected
 
 
 @pytest.mark.parametrize(
@@ -107,6 +116,6 @@ def test_a_compilers_complaint(line, expected):
 def test_only_a_heap_that_guardrun_set_is_blamed(mode, jvms, flags):
     settings = Settings(jvm_mode=mode, jvm_heap=768 * MIB, jvm_max_heap=2 * GIB)
     record = request_for().first_record("id")._replace(jvms=jvms)
-    doing = own_doing("Java heap space", {}, record, settings)
+    doing = own_doing("Java heap space", None, record, settings)
     assert [word for word in (doing.remedy if doing else "").split() if word.startswith("--")] == flags
-    assert own_doing("another error", {}, record, settings) is None
+    assert own_doing("another error", None, record, settings) is None

@@ -26,6 +26,7 @@ from dialects import (
 )
 
 from guardrun.config.settings import Settings
+from guardrun.results.table import Table
 from guardrun.results.verdict import judge_reports
 
 FLAKY = {"flaky": 1, "extra_attempts": 1}
@@ -251,7 +252,12 @@ def test_no_suite_with_a_failed_test_ever_passes(tmp_path, dialect):
         if failed:
             assert judge_reports(findings, Settings()).verdict != "pass", tests
         if flaky:
-            assert judge_reports(findings, Settings(fail_on_flaky=True)).verdict != "pass", tests
+            assert (
+                judge_reports(
+                    findings._replace(table=Table(findings.table.results, fail_on_flaky=True)), Settings()
+                ).verdict
+                != "pass"
+            ), tests
         assert found.passed + found.flaky <= true["pass", False] + flaky, tests
         if is_exact:
             assert (found.passed, found.flaky, found.failed) == (true["pass", False], flaky, failed), tests

@@ -1,6 +1,5 @@
 """Parsers read back what is written, and meet anything else with their own error or with nothing."""
 
-import io
 import json
 import os
 import re
@@ -12,6 +11,7 @@ from tempfile import TemporaryDirectory
 from xml.sax.saxutils import quoteattr
 
 import pytest
+from dialects import parse_report
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,8 +22,7 @@ from guardrun.host import cgroup, jvm
 from guardrun.host.identity import Identity, parse_stat
 from guardrun.host.mounts import parse_mounts
 from guardrun.model import Record
-from guardrun.results.parsing import parse_report
-from guardrun.results.rows import BadReport
+from guardrun.results.dialects.rows import BadReport
 from guardrun.store import log
 from guardrun.store.ledger import parse_ledger
 from guardrun.store.run import Run
@@ -170,9 +169,9 @@ def test_a_report_keeps_every_test_whatever_its_output(tests, output):
         f"<testcase name={quoteattr(name)}>{'<failure/>' * fails}{captured}</testcase>"
         for name, fails in tests.items()
     )
-    results = parse_report(io.StringIO(f"<testsuite>{''.join(rows)}</testsuite>"))
+    results = parse_report(f"<testsuite>{''.join(rows)}</testsuite>")
 
-    assert {result.name: result.status.is_failure for result in results.values()} == tests
+    assert {result.name: result.status.is_failure for result in results} == tests
 
 
 JUNIT = (
@@ -186,7 +185,7 @@ KOMPILE = (
 @given(damaged(JUNIT) | damaged(KOMPILE))
 def test_a_damaged_report_is_a_bad_report(data):
     with suppress(BadReport):
-        assert len(parse_report(io.StringIO(data.decode(errors="backslashreplace")))) <= 2
+        assert len(parse_report(data)) <= 2
 
 
 RECORD = Record(1, "id", "lane", None, ("job",), "/", "queued", "2026-01-05T04:39:12Z")

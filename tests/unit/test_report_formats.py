@@ -5,15 +5,29 @@ import tracemalloc
 from collections import Counter
 
 import pytest
-from dialects import ERROR, FAILURE, SKIPPED, by_pytest, gradle, node, nonzero, read, row, surefire, unknown
+from dialects import (
+    ERROR,
+    FAILURE,
+    SKIPPED,
+    by_pytest,
+    gradle,
+    node,
+    nonzero,
+    parse_report,
+    read,
+    row,
+    surefire,
+    unknown,
+)
 
-from guardrun.results import parsing, reading, replays, rows
-from guardrun.results.parsing import parse_report
-from guardrun.results.rows import BadReport
+from guardrun.config.settings import Settings
+from guardrun.results import reading
+from guardrun.results.dialects import parsing, rows, writers
+from guardrun.results.dialects.rows import BadReport
 
 
 def counts(xml):
-    results = parse_report(io.StringIO(xml)).values()
+    results = parse_report(xml)
     return Counter(result.status.name for result in results) + Counter(
         extra=sum(result.extra_attempts for result in results)
     )
@@ -77,9 +91,7 @@ def test_kompile_keeps_first_passes_apart_from_all_that_looks_like_one():
 
 
 def test_a_failure_keeps_its_first_line_without_colours():
-    [result] = parse_report(
-        io.StringIO(suite("<failure>\n \x1b[31mwrong\x1b[0m\n at C.t</failure>"))
-    ).values()
+    [result] = parse_report(suite("<failure>\n \x1b[31mwrong\x1b[0m\n at C.t</failure>"))
 
     assert (result.name, result.message) == ("C.t", "wrong")
 
@@ -127,7 +139,7 @@ def test_a_bad_report_says_why(xml, cause):
 def test_a_rows_status(tmp_path, written, status):
     findings = read(tmp_path, unknown(written))
 
-    assert [result.status.name for result in findings.results.values()] == [status]
+    assert [result.status.name for result in findings.table.results] == [status]
     assert not findings.doubts
 
 
@@ -271,7 +283,7 @@ def test_a_long_trace_keeps_both_of_its_ends(tmp_path):
         "java.lang.Error: deep\n" + "\tat shop.A.a(A.java:1)\n" * 10_000 + "Caused by: java.lang.Error: root"
     )
     findings = read(tmp_path, unknown(row("a", f"<failure>{trace}</failure>")))
-    [result] = findings.results.values()
+    [result] = findings.table.results
 
     assert (result.message, findings.failures[0].cause) == ("java.lang.Error: deep", "java.lang.Error: root")
     assert len(result.detail.traces[0]) < rows.LONGEST_TRACE + 10
@@ -297,7 +309,7 @@ def test_too_many_rows_are_refused_over_all_files(tmp_path, monkeypatch):
 def test_too_many_files_are_refused_unread(tmp_path):
     absent = dict.fromkeys((tmp_path / str(number) for number in range(20_001)), tmp_path.stat())
 
-    assert reading.read_reports(absent, tmp_path, "auto").problems == (
+    assert reading.read_reports(absent, tmp_path, Settings()).problems == (
         "the report patterns match more than 20,000 files",
     )
 
@@ -323,7 +335,7 @@ BEGAN = 1_800_000_000.5  # 2027-01-15T08:00:00.5Z
 def test_gradles_timestamp_tells_a_replay_in_any_zone(timestamp, is_replayed):
     report = parsing.read_report(io.BytesIO(gradle(row("a"), timestamp=timestamp).encode()))
 
-    assert replays.is_replayed(report, BEGAN, written=BEGAN + 10) == is_replayed
+    assert writers.is_replayed(report, BEGAN, written=BEGAN + 10) == is_replayed
 
 
 def test_another_writers_timestamp_tells_nothing(tmp_path):

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from guardrun.errors import Refusal
-from guardrun.results.rows import Status
-from guardrun.results.selection import MOST_SELECTED, Failed, narrowed
-from guardrun.results.stored import StoredTest
+from guardrun.tools.narrowing import MOST_SELECTED, narrowed
+from guardrun.tools.tool import Chosen, Failed
 
 
 @pytest.fixture
@@ -17,7 +16,7 @@ def narrow(tmp_path):
 
     def narrow(command, *tests, select=(), reports=(), folder="."):
         parts = [test.partition("#")[::2] for test in tests]
-        stored = [StoredTest(".".join(filter(None, part)), Status.failed, *part) for part in parts]
+        stored = [Chosen(".".join(filter(None, part)), part[0] if part[1] else "") for part in parts]
         failed = Failed(stored, [Path(report) for report in reports], tmp_path / folder, tmp_path)
         return " ".join(narrowed(shlex.split(command), select, failed))
 

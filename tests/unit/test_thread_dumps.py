@@ -2,7 +2,7 @@
 
 import pytest
 
-from guardrun.results.hangs import running_in_jvm, running_in_python
+from guardrun.results.dialects.thread_dumps import running_in_jvm, running_in_python
 
 REFLECTION = (
     "java.lang.invoke.LambdaForm$DMH/0x000000007f001000.invokeVirtual(java.base@25/LambdaForm$DMH)",

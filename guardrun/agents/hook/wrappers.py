@@ -1,11 +1,11 @@
 """Programs that only start another, such as `timeout` and `nohup`, and what is behind them."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from guardrun.agents.hook.shell import Command, Word
+from guardrun.tools import usual_name
 
 SHELLS = ("bash", "sh", "dash", "zsh", "ksh")
 
@@ -69,11 +69,9 @@ class Call(NamedTuple):
 
 
 def program_name(path: str) -> str:
-    """Without its folder, and the same for the launchers of one tool."""
-    name = os.path.basename(path)
-    if re.fullmatch(r"python[0-9.]*", name):
-        return "python"
-    return {"mvnw": "mvn", "mvnd": "mvn", "gradlew": "gradle"}.get(name, name)
+    """Without its folder or its version."""
+    name = usual_name(path)
+    return "python" if re.fullmatch(r"python[0-9.]*", name) else name
 
 
 def calls_in(command: Command) -> list[Call]:

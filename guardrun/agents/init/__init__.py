@@ -5,23 +5,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from guardrun.agents.builds import Build, builds_in
 from guardrun.agents.hosts import Host
 from guardrun.agents.init import advice
 from guardrun.agents.init.draft import Draft
 from guardrun.agents.init.entries import add_hook, add_server
-from guardrun.agents.init.git import main_branch
 from guardrun.agents.init.instructions import add_instructions
 from guardrun.agents.init.settings_file import add_settings
+from guardrun.checkout.git import ask_git
 from guardrun.config.home import home_of
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
+from guardrun.tools import USUAL_SUITES, all_tools
+from guardrun.tools.tool import Setup
 
 
 class Plan(NamedTuple):
     """What `init` would do. Nothing is written until its draft is saved."""
 
-    builds: list[Build]
+    builds: dict[str, Setup]  # by the tool's title
     suite: str  # the command that runs the checkout's tests
     draft: Draft
     left_to_the_user: list[str]
@@ -34,7 +35,8 @@ def plan(checkout: Path, hosts: Sequence[Host], settings: Settings, env: Mapping
             "This is your home directory, where an agent's files apply to every project. "
             "Run init in a project's checkout."
         )
-    builds = builds_in(checkout)
+    found = {tool.title: setup for tool in all_tools() if (setup := tool.setup_in(checkout))}
+    builds = [*found.values()]
     suite = _suite_of(checkout, builds)
     add_settings(draft, builds, env)
     steps = advice.for_builds(builds, checkout, settings, env)
@@ -42,13 +44,19 @@ def plan(checkout: Path, hosts: Sequence[Host], settings: Settings, env: Mapping
         add_instructions(draft, host, suite, main_branch(checkout, env))
         add_hook(draft, host)
         add_server(draft, host)
-        steps += advice.for_host(host, builds, settings, env)
+        steps += advice.for_host(host, found, settings, env)
     if hosts:
         steps += advice.for_installation(env)
-    return Plan(builds, suite, draft, steps)
+    return Plan(found, suite, draft, steps)
 
 
-def _suite_of(checkout: Path, builds: Sequence[Build]) -> str:
+def _suite_of(checkout: Path, builds: Sequence[Setup]) -> str:
     if builds:
         return shlex.join(builds[0].suite)
-    return "scripts/test.bash" if (checkout / "scripts/test.bash").is_file() else "COMMAND"
+    return next((name for name in USUAL_SUITES if "/" in name and (checkout / name).is_file()), "COMMAND")
+
+
+def main_branch(checkout: Path, env: Mapping[str, str]) -> str:
+    usual = ("main", "master", "trunk", "origin/main", "origin/master")
+    present = ask_git(checkout, env, "branch", "--all", "--list", "--format=%(refname:short)", *usual).split()
+    return next((name for name in usual if name in present), "main")

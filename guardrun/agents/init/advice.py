@@ -9,25 +9,30 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from guardrun.agents import HOW_TO_INSTALL_MCP
-from guardrun.agents.builds import REPORT_FILE, Build, text_of
 from guardrun.agents.hosts import CODEX, Host
-from guardrun.agents.init.git import would_show
+from guardrun.checkout.git import ask_git
+from guardrun.config.checkouts import is_checkout
 from guardrun.config.home import home_of
 from guardrun.config.settings import Settings
 from guardrun.config.units import parse_size, size
+from guardrun.tools.tool import REPORT_FILE, Setup, text_of
 
 _HEAP = re.compile(r"""(?:-Xmx|maxHeapSize\s*=?\s*["'])([0-9]{1,9}[kmg])\b""", re.IGNORECASE)
 _COMMENT = re.compile(r"<!--.*?-->|^\s*(?:#|//)[^\n]*", re.DOTALL | re.MULTILINE)
 
 
 def for_builds(
-    builds: Sequence[Build], checkout: Path, settings: Settings, env: Mapping[str, str]
+    builds: Sequence[Setup], checkout: Path, settings: Settings, env: Mapping[str, str]
 ) -> list[str]:
     steps = []
     if not builds and not settings.report:
         steps.append("Set report and guarded_commands in guardrun.toml.")
     asks_for_a_report = any(REPORT_FILE in word for build in builds for word in build.suite)
-    if asks_for_a_report and would_show(REPORT_FILE, checkout, env):
+    if (
+        asks_for_a_report
+        and is_checkout(checkout)
+        and not ask_git(checkout, env, "check-ignore", REPORT_FILE)
+    ):
         steps.append(f"Add {REPORT_FILE} to .gitignore.")
     heaps = [
         (parse_size(heap), path)
@@ -47,19 +52,21 @@ def for_builds(
     return steps
 
 
-def for_host(host: Host, builds: Sequence[Build], settings: Settings, env: Mapping[str, str]) -> list[str]:
+def for_host(
+    host: Host, builds: Mapping[str, Setup], settings: Settings, env: Mapping[str, str]
+) -> list[str]:
     steps = [host.how_to_enable]
     if host is CODEX:
         steps += _for_codex_sandbox(builds, settings, env)
     return steps
 
 
-def _for_codex_sandbox(builds: Sequence[Build], settings: Settings, env: Mapping[str, str]) -> list[str]:
+def _for_codex_sandbox(builds: Mapping[str, Setup], settings: Settings, env: Mapping[str, str]) -> list[str]:
     folders = [str(settings.state_dir)]
     if not settings.lock_file.is_relative_to("/tmp"):
         folders.append(str(settings.lock_file.parent))
     home = str(home_of(env))
-    folders += [build.shared_folder.replace("~", home) for build in builds if build.shared_folder]
+    folders += [build.shared_folder.replace("~", home) for build in builds.values() if build.shared_folder]
     folders = list(dict.fromkeys(folders))
     steps = [
         "Runs in Codex's sandbox must write outside the checkout. Create the folders for that:\n"
@@ -70,9 +77,9 @@ def _for_codex_sandbox(builds: Sequence[Build], settings: Settings, env: Mapping
         "An agent that can write to the state directory can queue jobs for a daemon outside its sandbox."
     ]
     steps += [
-        f"{build.title} needs sockets, which Codex's sandbox forbids. Codex will ask to run it through the "
+        f"{title} needs sockets, which Codex's sandbox forbids. Codex will ask to run it through the "
         "MCP server, outside the sandbox: approve that if you agree."
-        for build in builds
+        for title, build in builds.items()
         if build.needs_sockets
     ]
     return steps

@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from guardrun.agents.builds import Build
-from guardrun.agents.hook.suites import BUILT_IN
 from guardrun.agents.init.draft import Draft, with_paragraph
 from guardrun.agents.init.entries import parsed_toml
-from guardrun.agents.init.git import tracked_files
+from guardrun.checkout.git import ask_git
 from guardrun.config.layers import CHECKOUT_FILE
+from guardrun.tools import USUAL_SUITES
+from guardrun.tools.tool import Setup
 
 WIDTH = 100
 _COMMENTS = {
@@ -27,7 +27,7 @@ _FOR_AN_UNKNOWN_BUILD = """\
 """
 
 
-def add_settings(draft: Draft, builds: Sequence[Build], env: Mapping[str, str]) -> None:
+def add_settings(draft: Draft, builds: Sequence[Setup], env: Mapping[str, str]) -> None:
     """Only those that the file does not set already."""
     text = draft.read(CHECKOUT_FILE)
     present = parsed_toml(text, CHECKOUT_FILE)
@@ -41,9 +41,9 @@ def add_settings(draft: Draft, builds: Sequence[Build], env: Mapping[str, str]) 
         "select": builds[0].select if len(builds) == 1 else (),
         "caches": _without_tracked(caches, draft.checkout, env),
     }
-    if any(build.guarded_command not in BUILT_IN for build in builds):
+    if any(build.guarded_command not in USUAL_SUITES for build in builds):
         # The setting replaces the default, so it repeats that.
-        commands = [build.guarded_command for build in builds] + list(BUILT_IN)
+        commands = [build.guarded_command for build in builds] + list(USUAL_SUITES)
         wanted["guarded_commands"] = list(dict.fromkeys(commands))
     added = "\n".join(
         _setting(name, value) for name, value in wanted.items() if value and name not in present
@@ -63,5 +63,5 @@ def _setting(name: str, values: Sequence[str]) -> str:
 
 def _without_tracked(caches: Sequence[str], checkout: Path, env: Mapping[str, str]) -> list[str]:
     """Some projects keep sources in a folder called build, and a cache gets deleted."""
-    tracked = tracked_files(caches, checkout, env)
+    tracked = ask_git(checkout, env, "ls-files", "-z", "--", *caches).split("\0")
     return [cache for cache in caches if not any(name.startswith(f"{cache}/") for name in tracked)]

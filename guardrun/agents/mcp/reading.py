@@ -8,13 +8,12 @@ from guardrun.agents.mcp.results import OUTPUT_BYTES, SHORT_OUTPUT_BYTES, LogPag
 from guardrun.api import grep, history, logs, status
 from guardrun.api.client import Client
 from guardrun.api.context import Context
-from guardrun.api.failures import failures_of
+from guardrun.api.tests import failures_of
 from guardrun.model import Record
 from guardrun.store import log
 from guardrun.store.run import Run
-from guardrun.views.clues import clues_of
+from guardrun.views.brief import clues_of, fitted
 from guardrun.views.failures import whole_failure_lines
-from guardrun.views.room import fitted
 from guardrun.views.text import without_colours
 
 

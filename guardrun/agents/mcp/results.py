@@ -8,9 +8,8 @@ from guardrun import model
 from guardrun.api.status import Live, Status, Unfinished
 from guardrun.model import Record, State, Verdict, failures_in
 from guardrun.views import summary
-from guardrun.views.clues import Clues
+from guardrun.views.brief import LINE_BYTES, Clues, fitted_line
 from guardrun.views.failures import has_failed_test
-from guardrun.views.room import LINE_BYTES, fitted_line
 from guardrun.views.status import activity, machine_lines
 from guardrun.views.text import counts, seconds_run, title
 

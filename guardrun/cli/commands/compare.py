@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from guardrun.api.comparing import compare_runs
+    from guardrun.api.tests import compare_runs
     from guardrun.results.comparison import sentence
     from guardrun.views.sources import SHOWN_TESTS, comparison_lists, rate_lines
     from guardrun.views.text import plain

@@ -6,7 +6,7 @@ import json
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
-from guardrun.config.settings import DECLARED
+from guardrun.config.settings import DECLARED, FIRST_SETTINGS
 from guardrun.views.text import plain
 
 EXAMPLE = "guardrun config --lane shop"
@@ -31,6 +31,13 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         emit_json({name: {"value": value, "origin": origins[name]} for name, value in values.items()})
     else:
-        for name, value in values.items():
-            emit(plain(f"{name:<16} {DECLARED[name].kind.show(value):<28} ({origins[name]})"))
+        first = [name for name in values if name in FIRST_SETTINGS or origins[name] != "default"]
+        rest = [name for name in values if name not in first]
+        for heading, names in (
+            ("# Those that matter most, and those that are set", first),
+            ("\n# The rest", rest),
+        ):
+            emit(heading)
+            for name in names:
+                emit(plain(f"{name:<16} {DECLARED[name].kind.show(values[name]):<28} ({origins[name]})"))
     return 0

@@ -3,6 +3,7 @@ Exits 0 for a pass, 1 for a failure, and 65 if the reports support neither."""
 
 import argparse
 
+from guardrun.api.tests import count
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
@@ -18,7 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from guardrun.api.count import count
     from guardrun.views.failures import lines_of_failures, lists_every_failure
     from guardrun.views.text import counts, plain
 

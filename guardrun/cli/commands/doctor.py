@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from guardrun.api.doctor import examine
-    from guardrun.api.findings import Health
+    from guardrun.api.doctor_finding import Health
 
     findings = examine(lambda: open_context(arguments))
     broken = [finding.subject for finding in findings if finding.health is Health.BROKEN]

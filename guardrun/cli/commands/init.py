@@ -33,7 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     changes = plan.draft.changes()
     lines = [line for change in changes for line in (*change.diff(), "")]
-    found = " and ".join(build.title for build in plan.builds) or "no kompile, Maven, Gradle or pytest"
+    found = " and ".join(plan.builds) or "no build tool that guardrun knows"
     lines.append(f"Found {found} in {checkout}.")
     if changes:
         names = ", ".join(change.name for change in changes)

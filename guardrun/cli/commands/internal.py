@@ -35,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.detach:
         os.setsid()
     if arguments.task == "keep":
-        from guardrun.supervisor.stored import keep_stored_run
+        from guardrun.supervisor.submitted import keep_stored_run
 
         return keep_stored_run(store, store.run(arguments.run), arguments.claim, needs_scope=arguments.scope)
     if arguments.task == "stand-in":

@@ -40,7 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _show_test(run: Run, record: Record, name: str, *, as_json: bool) -> None:
-    from guardrun.api.failures import failures_of
+    from guardrun.api.tests import failures_of
     from guardrun.views.failures import whole_failure_lines
 
     found = failures_of(run, record, name)

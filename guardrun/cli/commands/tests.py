@@ -4,7 +4,7 @@ have failed or hung come first."""
 import argparse
 from collections.abc import Sequence
 
-from guardrun.api.comparing import lane_tests
+from guardrun.api.tests import lane_tests
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json, say
 from guardrun.cli.context import open_context

@@ -66,8 +66,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _sum_up(announcer: StderrAnnouncer, run: Run, record: Record) -> None:
-    from guardrun.views.brief import summary_lines
-    from guardrun.views.clues import clues_of
+    from guardrun.views.brief import clues_of, summary_lines
 
     for line in summary_lines(record, clues_of(run, record)):
         announcer.say(line)

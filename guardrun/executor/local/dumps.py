@@ -15,7 +15,7 @@ from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.identity import Process, arguments, environment
 from guardrun.host.secrets import Secrets
 from guardrun.host.threads import threads
-from guardrun.results import hangs
+from guardrun.results.dialects import thread_dumps as dialects
 from guardrun.store.dumps import new_dump, process_table, thread_dumps, threads_file
 from guardrun.store.files import write_file
 from guardrun.store.run import Run
@@ -89,10 +89,10 @@ def _table(processes: list[Process], secrets: Secrets) -> str:
     return "\n".join(lines) + "\n"
 
 
-def running_in(folder: Path) -> list[hangs.Running]:
+def running_in(folder: Path) -> list[dialects.Running]:
     """The tests, and their set-up code, that a dump shows to be running."""
-    running = [one for _, text in thread_dumps(folder, "java") for one in hangs.running_in_jvm(text)]
-    running += [one for _, text in thread_dumps(folder, "python") for one in hangs.running_in_python(text)]
+    running = [one for _, text in thread_dumps(folder, "java") for one in dialects.running_in_jvm(text)]
+    running += [one for _, text in thread_dumps(folder, "python") for one in dialects.running_in_python(text)]
     return list(dict.fromkeys(running))
 
 
@@ -100,5 +100,5 @@ def deadlocks_in(folder: Path) -> list[str]:
     return [
         f"JVM {pid} has a deadlock between {' and '.join(names)}"
         for pid, text in thread_dumps(folder, "java")
-        for names in hangs.deadlocked_threads(text)
+        for names in dialects.deadlocked_threads(text)
     ]

@@ -10,17 +10,21 @@ from guardrun.config.settings import Settings
 from guardrun.guards.jvm import AGENT_OPTION, injected_options, property_option
 from guardrun.host.jvm_agent import provide_agent
 from guardrun.store.run import Run
+from guardrun.tools import all_tools
 
 _UNDO = "GUARDRUN_INJECTED"
 # These hold lists of options, in which a later one wins. Any other variable is replaced whole.
 _BEFORE_THE_CALLERS = ("JAVA_TOOL_OPTIONS",)
-_AFTER_THE_CALLERS = ("_JAVA_OPTIONS", "GRADLE_OPTS", "MAVEN_OPTS")
+_AFTER_THE_CALLERS = ("_JAVA_OPTIONS", *(name for tool in all_tools() for name in tool.option_variables))
 _TEMP_OPTION = re.compile(r'"-Djava\.io\.tmpdir=[^"]*"|-Djava\.io\.tmpdir=\S*')
 
 
 def injections(settings: Settings, run: Run, private_tmp: Path | None) -> dict[str, str]:
     """What this run adds to each variable. In clamp mode, it also puts the agent in place."""
-    injected = injected_options(settings, run.scratch_folder, provide_agent(settings, run.scratch_folder))
+    injected = injected_options(settings, provide_agent(settings, run.scratch_folder))
+    if settings.isolate_daemons and settings.jvm_mode != "observe":
+        for tool in all_tools():
+            injected |= tool.against_daemons(run.scratch_folder)
     if private_tmp:
         option = property_option("java.io.tmpdir", private_tmp)
         injected["JAVA_TOOL_OPTIONS"] = f"{injected.get('JAVA_TOOL_OPTIONS', '')} {option}".strip()

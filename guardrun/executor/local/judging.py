@@ -1,87 +1,143 @@
-"""Gathers the evidence that a round has left, and has it judged."""
+"""Judges a round in one pass: find its files, parse and merge them, give the verdict, and store the tests."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 
 from guardrun.config.units import MIB
 from guardrun.errors import explain
 from guardrun.executor.local.dumps import running_in
+from guardrun.experiments import experiment_of
+from guardrun.experiments.steps import Played, Step
 from guardrun.host.deadline import Deadline, Overdue
-from guardrun.model import HungTest, Reason, Round, Verdict
-from guardrun.results import remarks, reports, verdict
+from guardrun.model import Breach, HungTest, Reason, Role, Round
+from guardrun.results import reports, verdict
+from guardrun.results.copies import keep_copies
+from guardrun.results.dialects.build_output import build_error
 from guardrun.results.discovery import how_to_ask_for_a_report
 from guardrun.results.finding import AUTO
 from guardrun.results.own_doing import own_doing
 from guardrun.results.reading import Findings
+from guardrun.results.table import Result, Status, Table
+from guardrun.results.table_files import load_table, save_table
 from guardrun.store import log
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.dumps import dump_since
 from guardrun.store.neighbours import neighbours_of
-from guardrun.store.request import MUTANT_ROUND
 
 REPORT_SECONDS = 120
 FAILURES_PER_ROUND = 10
 MOST_HUNG = 20
 SEARCHED_OUTPUT = MIB
+TABLES_IN_MEMORY = 256
 
 
-def close_round(
-    claimed: ClaimedRun, crash_logs: Sequence[str] = (), written_by: float | None = None
-) -> Round:
-    """Judge the round in the journal, whose processes are gone."""
-    run, request, journal = claimed.run, claimed.request, claimed.journal
-    ending = _judge(claimed, _findings(claimed, crash_logs, written_by))
-    if ending.reason and ending.reason.is_hang:
-        ending = ending._replace(hung=_hung_tests(claimed, ending.reason))
-    if request.prove and journal.round == MUTANT_ROUND:
-        passed_before, _ = reports.passed_and_failed(run, 1)
-        passed, failed = reports.passed_and_failed(run, MUTANT_ROUND)
-        ending = verdict.judge_mutant(ending, sorted((passed_before & failed) - passed), request)
-    if request.has_rounds:
-        brief = ending._replace(failures=ending.failures[:FAILURES_PER_ROUND])
-        claimed.round_judged(brief)
-    claimed.events.note(
-        "round_ended", round=ending.number, verdict=ending.verdict, exit_code=ending.exit_code
-    )
-    return ending
+class Rounds:
+    """A run's experiment, and what has been played of it.
+
+    The supervisor and recovery both go through this.
+    """
+
+    def __init__(self, claimed: ClaimedRun) -> None:
+        self._claimed, self._experiment = claimed, experiment_of(claimed.asked.experiment)
+        self._load_table = lru_cache(TABLES_IN_MEMORY)(partial(load_table, claimed.run, whole=True))
+        self.played: list[Played] = []
+        for ending in claimed.record.rounds or ():
+            self._add(self.next_step() or Step(ending.role), ending)
+
+    def next_step(self) -> Step | None:
+        return self._experiment.next_step(self.played)
+
+    def close_round(
+        self, step: Step, crash_logs: Sequence[str] = (), written_by: float | None = None
+    ) -> Round:
+        """Judge the round in the journal, whose processes are gone."""
+        claimed = self._claimed
+        ending = _judge_and_store(claimed, _findings(claimed, crash_logs, written_by))
+        if claimed.request.has_rounds:
+            claimed.round_judged(_in_brief(ending))
+        claimed.events.note(
+            "round_ended", round=ending.number, verdict=ending.verdict, exit_code=ending.exit_code
+        )
+        self._add(step, ending)
+        return ending
+
+    def _add(self, step: Step, ending: Round) -> None:
+        self.played.append(Played(step, ending, partial(self._load_table, ending.number)))
+
+    def conclude(self, breach: Breach | None) -> Round:
+        """The ending of the whole run. `breach` is what kept a step that was due from being played."""
+        if not self.played:
+            assert breach, "every experiment has a first step"
+            return verdict.stopped(breach, started=False)
+        ending, findings = self._experiment.conclude(self.played, breach)
+        if "rounds" in findings:
+            findings = {**findings, "rounds": tuple(map(_in_brief, findings["rounds"]))}
+        self._claimed.concluded(findings)
+        return ending
+
+
+def _in_brief(ending: Round) -> Round:
+    return ending._replace(failures=ending.failures[:FAILURES_PER_ROUND])
 
 
 def _findings(claimed: ClaimedRun, crash_logs: Sequence[str], written_by: float | None) -> Findings:
     run, request = claimed.run, claimed.request
-    try:
-        findings = Deadline(REPORT_SECONDS, waiting_for="the reports to be read").call_on_files(
-            lambda: reports.collect(
-                run, request, claimed.journal.round, crash_logs, written_by, neighbours_of(claimed.queue, run)
-            )
+
+    def read() -> Findings:
+        written = reports.find_written(
+            run, request, crash_logs, written_by, neighbours_of(claimed.queue, run)
         )
+        findings = reports.read_written(written, request, reports.round_start(run).time)
+        notes = keep_copies(run, claimed.journal.round, written.reports, written.artifacts, request.cwd)
+        return findings._replace(notes=(*findings.notes, *notes))
+
+    try:
+        findings = Deadline(REPORT_SECONDS, waiting_for="the reports to be read").call_on_files(read)
     except (Overdue, OSError, ValueError, TypeError) as error:
         return Findings(problems=(f"the reports cannot be read: {explain(error)}",))
-    first = next(iter(claimed.record.rounds or ()), None)
-    if request.repeat and first and first.tests and findings.tests and findings.tests.ran < first.tests.ran:
-        # Gradle ran some modules' tests again, and left the others' reports as they were.
+    first = next((one for one in claimed.record.rounds or () if one.role is claimed.journal.role), None)
+    if first and first.tests and findings.tests and findings.tests.ran < first.tests.ran:
+        # The tool ran some modules' tests again, and left the others' reports as they were.
         return findings._replace(replayed=findings.replayed + findings.up_to_date)
     return findings
 
 
-def _judge(claimed: ClaimedRun, findings: Findings) -> Round:
+def _judge_and_store(claimed: ClaimedRun, findings: Findings) -> Round:
+    journal, settings = claimed.journal, claimed.settings
+    circumstances = _circumstances(claimed, findings)
+    ending = verdict.judge_round(journal.job, journal.breach, findings, settings, circumstances)
+    ending = ending._replace(number=journal.round, role=journal.role, on_base=journal.role is Role.BASE)
+    if ending.reason and ending.reason.is_hang:
+        ending = ending._replace(hung=_hung_tests(claimed, ending.reason))
+    for remark in verdict.report_remarks(ending, findings, circumstances, settings):
+        claimed.note(remark)
+    if findings.table or ending.hung:
+        results = [
+            *(findings.table or Table()).results,
+            *(Result(one.test, Status.hung) for one in ending.hung),
+        ]
+        try:
+            save_table(claimed.run, journal.round, Table(results, fail_on_flaky=settings.fail_on_flaky))
+        except OSError as error:
+            claimed.note(f"The list of tests was not kept: {explain(error)}.")
+    return ending
+
+
+def _circumstances(claimed: ClaimedRun, findings: Findings) -> verdict.Circumstances:
     request, journal, settings = claimed.request, claimed.journal, claimed.settings
-    has_failed = not journal.breach and (journal.job.status != 0 or bool(findings.failures))
+    has_failed = not journal.breach and (
+        journal.job.status != 0 or bool(findings.table and findings.table.failures)
+    )
     output = _last_output(claimed) if has_failed else ""
-    circumstances = verdict.Circumstances(
+    return verdict.Circumstances(
         trouble=journal.trouble,
-        own_doing=own_doing(output, findings.results or {}, claimed.record, settings) if has_failed else None,
-        build_error=remarks.build_error(output),
+        own_doing=own_doing(output, findings.table, claimed.record, settings) if has_failed else None,
+        build_error=build_error(output),
         must_run_anew=request.has_rounds,
         may_lack_reports=settings.light and request.origins.get("report") != "--report",
         report_advice=how_to_ask_for_a_report(request.command) if settings.report == (AUTO,) else None,
     )
-    ending = verdict.judge_round(journal.job, journal.breach, findings, settings, circumstances)
-    ending = ending._replace(number=journal.round)
-    for remark in remarks.report_remarks(ending, findings, journal.trouble, settings):
-        claimed.note(remark)
-    if (doing := circumstances.own_doing) and ending.verdict is Verdict.FAIL:
-        claimed.note(f"Tests failed, but also {doing.cause}. {doing.remedy}.")
-    return ending
 
 
 def _last_output(claimed: ClaimedRun) -> str:

@@ -1,27 +1,24 @@
-"""Gives each round its source: the checkout or a snapshot in a workspace, with or without a patch."""
+"""Gives each round its source: the checkout itself, or a git tree in a workspace."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from guardrun.checkout import patches
-from guardrun.checkout.changes import changes_between
+from guardrun.checkout.changes import changes_between, check_exact_head, wait_for_last_readings
 from guardrun.checkout.escapes import moved_environment, moved_if_there
 from guardrun.checkout.git import Git
-from guardrun.checkout.sharing import READING, wait_for_last_readings
 from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, job_period, read_checkout, read_source
 from guardrun.checkout.workspaces import SnapshotCheckout
-from guardrun.errors import Refusal, explain
-from guardrun.executor.local.restoring import restore_patched_files
+from guardrun.errors import explain
+from guardrun.experiments.steps import Step
 from guardrun.host.deadline import Deadline
 from guardrun.model import Breach, Source
 from guardrun.results.finding import discover_reports
-from guardrun.results.reports import LONGEST_DISCOVERY
-from guardrun.results.rounds import check_exact_head
+from guardrun.results.reports import LONGEST_DISCOVERY, is_taken_for_up_to_date
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.editions import read_history, write_history
 from guardrun.store.files import remove
-from guardrun.store.request import MUTANT_ROUND
+from guardrun.store.snapshots import Bench, Frozen
 from guardrun.store.workspaces import Workspace, is_a_workspace_being_left, take_workspace
 from guardrun.words import counted, listed
 
@@ -34,9 +31,11 @@ class RoundSources:
 
     def __init__(self, claimed: ClaimedRun) -> None:
         self._claimed, self._asked = claimed, claimed.asked
-        self._workspace: Workspace | None = None
+        self._workspace: Workspace | None = None  # of the present round
+        self._benches: dict[Bench, Workspace | None] = {}
+        self._checked_out: dict[Bench, Frozen] = {}
 
-    def read_checkout(self) -> Breach | None:
+    def _read_checkout(self) -> Breach | None:
         """Before the first round of a run without a snapshot."""
         claimed, is_exact = self._claimed, self._asked.settings.exact_head
         try:
@@ -60,68 +59,49 @@ class RoundSources:
             )
         return check_exact_head(source) if is_exact else None
 
-    def moves_before(self, number: int) -> bool:
-        """Whether this round runs in a workspace that has yet to be taken."""
-        return self._asked.snapshot is not None and number in (1, self._asked.rounds + 1)
+    def is_new_place(self, step: Step) -> bool:
+        return step.bench not in self._benches
 
-    def move_in(self, number: int, deadline: Deadline) -> Breach | None:
+    def put_in_place(self, step: Step, deadline: Deadline) -> Breach | None:
         claimed, snapshot = self._claimed, self._asked.snapshot
-        assert snapshot
-        on_base = self._asked.is_on_base(number)
+        if not snapshot:
+            is_first, self._benches = self.is_new_place(step), {step.bench: None}
+            return self._read_checkout() if is_first else None
         if self._asked.settings.exact_head and (breach := check_exact_head(snapshot.source)):
             return breach
-        self._wait_for_a_warm_workspace(deadline, for_base=on_base)
-        self._workspace = take_workspace(claimed.store, self._asked, claimed.run.id, for_base=on_base)
+        if self.is_new_place(step):
+            self._wait_for_a_warm_workspace(step.bench, deadline)
+            self._benches[step.bench] = take_workspace(claimed.store, self._asked, claimed.run.id, step.bench)
+        self._workspace = self._benches[step.bench]
+        assert self._workspace
         claimed.moved_to(self._workspace.path)
-        if not on_base:
-            source = snapshot.source._replace(
-                workspace=str(self._workspace.path), changed_since_submission=False
+        if step.bench is Bench.OWN:
+            claimed.source_read(
+                snapshot.source._replace(workspace=str(self._workspace.path), changed_since_submission=False)
             )
-            claimed.source_read(source)
-        self._in_workspace(deadline).check_out(
-            snapshot.base if on_base and snapshot.base else snapshot.tested
-        )
+        source = step.source or snapshot.tested
+        if self._checked_out.get(step.bench) != source:
+            self._checked_out[step.bench] = source
+            SnapshotCheckout(self._workspace, self._asked, claimed.environment, deadline).check_out(source)
         return None
 
-    def _wait_for_a_warm_workspace(self, deadline: Deadline, *, for_base: bool) -> None:
+    def _wait_for_a_warm_workspace(self, bench: Bench, deadline: Deadline) -> None:
         """The last run frees the lock before its workspace, and another workspace would mean a cold build."""
 
         def is_over() -> bool:
-            is_worth_waiting = is_a_workspace_being_left(self._claimed.store, self._asked, for_base=for_base)
+            is_worth_waiting = is_a_workspace_being_left(self._claimed.store, self._asked, bench)
             return not is_worth_waiting or not deadline.left
 
         Deadline(GIT_SECONDS, waiting_for="the last run's workspace").holds_in_time(is_over)
         if not deadline.left:
             raise deadline.overdue()
 
-    def switch_code(self, number: int, deadline: Deadline) -> None:
-        """For --fail-first: to the old code, or back."""
-        snapshot = self._asked.snapshot
-        assert snapshot and snapshot.reverted
-        self._in_workspace(deadline).check_out(
-            snapshot.reverted if number == MUTANT_ROUND else snapshot.tested
-        )
-
-    def switch_patch(self, number: int) -> None:
-        """For --prove: apply the patch, or take it back."""
-        claimed = self._claimed
-        if number == MUTANT_ROUND:
-            patches.apply_patch(claimed.run, claimed.request.checkout, self._claimed.environment)
-        elif problems := restore_patched_files(claimed):
-            raise Refusal(problems[0])
-        elif not self._asked.snapshot:
-            claimed.uses_checkout(READING)
-
-    def forget_gradle_results(self) -> None:
-        """Or Gradle would call a warm workspace's tests up to date, and leave nothing to compare."""
+    def forget_old_results(self) -> None:
+        """Or a tool would call a warm workspace's tests up to date, and leave nothing to compare."""
         if self._workspace and self._asked.has_rounds:
             for path in discover_reports(self._claimed.request, LONGEST_DISCOVERY).files:
-                if "test-results" in path.parts and path.resolve().is_relative_to(self._workspace.path):
+                if is_taken_for_up_to_date(path) and path.resolve().is_relative_to(self._workspace.path):
                     remove(path)
-
-    def _in_workspace(self, deadline: Deadline) -> SnapshotCheckout:
-        assert self._workspace
-        return SnapshotCheckout(self._workspace, self._asked, self._claimed.environment, deadline)
 
     def command(self) -> tuple[str, ...]:
         command = self._claimed.request.command

@@ -7,30 +7,32 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
 
 from guardrun.checkout import caches
-from guardrun.checkout.sharing import PATCHING, READING, enclosing_ids, try_to_use
 from guardrun.checkout.workspaces import CHECK_OUT_SECONDS
 from guardrun.config.units import duration
 from guardrun.errors import Refusal, explain
 from guardrun.executor.local.channel import Message
 from guardrun.executor.local.environment import injections, job_environment
 from guardrun.executor.local.execution import Execution
-from guardrun.executor.local.judging import REPORT_SECONDS, close_round
+from guardrun.executor.local.judging import REPORT_SECONDS, Rounds
 from guardrun.executor.local.monitor import Monitor
 from guardrun.executor.local.sources import RoundSources
 from guardrun.executor.local.supervision import Supervision
+from guardrun.experiments.steps import Step
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.disk import Reading
 from guardrun.host.loop import off_loop, off_loop_unless
 from guardrun.model import Breach, JobExit, Reason, Round
 from guardrun.results import reports
-from guardrun.results.rounds import is_decided
 from guardrun.scheduler.decision import past_until
 from guardrun.store.neighbours import meet_neighbours
-from guardrun.store.request import MUTANT_ROUND
+from guardrun.store.nesting import enclosing_ids
+
+T = TypeVar("T")
 
 PREFLIGHT_SECONDS = 60
 PREPARATION_SECONDS = 120
@@ -54,26 +56,32 @@ class _UnlessStopped(Deadline):
 
 
 class Turn:
-    """All that happens between a run's admission and its finish. `rounds` has the ending of each so far."""
+    """All that happens between a run's admission and its finish."""
 
     def __init__(self, supervision: Supervision, disks: list[Reading]) -> None:
         self._supervision, self._claimed = supervision, supervision.claimed
         self._asked = supervision.claimed.asked
         self._sources = RoundSources(supervision.claimed)
         self.monitor = Monitor(supervision, disks)
-        self.rounds: list[Round] = []
+        self._rounds = Rounds(supervision.claimed)
         self._environment: dict[str, str] = {}
 
-    async def take(self) -> Breach | None:
-        """Play the rounds. Returns what kept one that was due from starting, if anything did."""
+    async def take(self) -> Round:
+        """Play the experiment's steps, until it has no more or one cannot be played."""
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self.monitor.run)
             breach = await self._prepared(self._begin)
-            while not breach and not is_decided(self.rounds, self._asked):
-                breach = await self._play(len(self.rounds) + 1)
+            while not breach and (step := await self._think(self._rounds.next_step)):
+                breach = await self._play(step)
             self._tasks.cancel_scope.cancel()
         self.monitor.record_usage()
-        return breach
+        if not self._rounds.played:
+            self._claimed.stopped_by(breach)
+        return await self._think(partial(self._rounds.conclude, breach))
+
+    async def _think(self, question: Callable[[], T]) -> T:
+        """Off the loop, since an experiment may load large tables."""
+        return await off_loop(Deadline(REPORT_SECONDS, waiting_for="the experiment"), question)
 
     def seconds_left(self) -> float:
         return self.monitor.seconds_left()
@@ -108,39 +116,23 @@ class Turn:
         self._environment = job_environment(self._supervision.caller.environment, claimed.run.id, injected)
         claimed.turn_began(self._supervision.caller.environment, injected)
 
-    async def _prepare_round(self, number: int) -> Breach | None:
-        if breach := await self._put_source_in_place(number):
+    async def _prepare_round(self, step: Step) -> Breach | None:
+        is_new_place = self._sources.is_new_place(step)
+        if is_new_place and (self._asked.snapshot or self._asked.settings.preflight or self._asked.fresh):
+            self._tasks.start_soon(
+                self._save
+            )  # these can take long, and `status` must show the run as running
+        if breach := await self._checked_out(partial(self._sources.put_in_place, step)):
+            return breach
+        if is_new_place and (breach := await self._preflight()):
             return breach
         if self._asked.fresh and (breach := await self._freshen()):
             return breach
         return await self._prepared(self._note_existing_reports, may_abandon=True)
 
     def _note_existing_reports(self) -> None:
-        self._sources.forget_gradle_results()
+        self._sources.forget_old_results()
         reports.note_existing(self._claimed.run, self._claimed.request)
-
-    async def _put_source_in_place(self, number: int) -> Breach | None:
-        asked, sources = self._asked, self._sources
-        if sources.moves_before(number):
-            self._tasks.start_soon(self._save)
-            return await self._checked_out(partial(sources.move_in, number)) or await self._preflight()
-        if number == 1:
-            breach = await self._wait_for_checkout(READING) or await self._prepared(sources.read_checkout)
-            if not breach and (asked.settings.preflight or asked.fresh):
-                await self._save()
-            return breach or await self._preflight()
-        if asked.fail_first:
-            return await self._checked_out(partial(sources.switch_code, number))
-        if not asked.prove:
-            return None
-        if (
-            number == MUTANT_ROUND
-            and not asked.snapshot
-            and (breach := await self._wait_for_checkout(PATCHING))
-        ):
-            return breach
-        # A patch is never abandoned, or it could still be going in while it is taken back.
-        return await self._prepared(partial(sources.switch_patch, number))
 
     async def _checked_out(self, step: Callable[[Deadline], Breach | None]) -> Breach | None:
         deadline = _UnlessStopped(self._supervision)
@@ -150,32 +142,6 @@ class Turn:
         if breach and breach.reason is Reason.DISK_FLOOR:
             self.monitor.disk.hold_back_the_queue()
         return breach
-
-    async def _wait_for_checkout(self, use: str) -> Breach | None:
-        """Until no other run's patch is in the checkout or, in order to patch it, until no other run is."""
-        supervision, claimed = self._supervision, self._claimed
-        deadline = Deadline(claimed.settings.queue_timeout, waiting_for="the checkout")
-        waited_for = None
-        while other := try_to_use(claimed, use):
-            doing = "runs in this checkout" if use == PATCHING else "has its --prove patch in this checkout"
-            if not other.is_alive():
-                return _unprepared(
-                    f"run {other.id} died with its patch in this checkout", "Run `guardrun reap`"
-                )
-            if not deadline.left:
-                return Breach(Reason.QUEUE_TIMEOUT, f"run {other.id} still {doing}", "Use --snapshot")
-            if breach := supervision.breach or self._out_of_time():
-                return breach
-            if waited_for != other.id:
-                waited_for, what = other.id, f"run {other.id}, which {doing}"
-                supervision.announcer.say(f"{claimed.run.id} waits for {what}.")
-                claimed.live.publish_wait(None, what, time.time() + deadline.left)
-                await self._save()
-            # Uneven, so that two runs that gave way to each other do not meet again.
-            await supervision.wakeup.pause(0.1 + os.urandom(1)[0] / 1000)
-        if waited_for:
-            claimed.live.publish_wait(None, None, None)
-        return None
 
     def _execution(self) -> Execution:
         return Execution(self._supervision, self.monitor, self._claimed.request.cwd)
@@ -223,21 +189,20 @@ class Turn:
         return None
 
     def _out_of_time(self) -> Breach | None:
-        if not self.rounds and self._asked.until and time.time() >= self._asked.until:
+        if not self._rounds.played and self._asked.until and time.time() >= self._asked.until:
             return past_until(self._asked.until, "its preparations")
         return self.monitor.check_turn()
 
-    async def _play(self, number: int) -> Breach | None:
-        supervision, claimed, asked = self._supervision, self._claimed, self._asked
+    async def _play(self, step: Step) -> Breach | None:
+        supervision, claimed, number = self._supervision, self._claimed, len(self._rounds.played) + 1
         supervision.forget_hang()
-        if breach := supervision.breach or await self._prepare_round(number) or self._out_of_time():
+        if breach := supervision.breach or await self._prepare_round(step) or self._out_of_time():
             return breach
-
-        claimed.round_began(number)
+        claimed.round_began(number, step.role)
         self.monitor.memory.begin_round()
         execution, environment = self._execution(), self._sources.environment(self._environment)
-        if asked.prove or asked.repeat:
-            environment = environment | {"GUARDRUN_ROUND": str(self._number_on_its_side(number))}
+        if step.number:
+            environment = environment | {"GUARDRUN_ROUND": str(step.number)}
         if breach := await execution.start(self._sources.command(), environment, is_round=True):
             claimed.round_did_not_start(breach)
             await execution.stop(breach)
@@ -254,36 +219,25 @@ class Turn:
             supervision.stop(late)
         await execution.journal_ending()
         await execution.stop(claimed.journal.breach)
-        await self._close(execution.child.exit)
+        await self._close(step, execution.child.exit)
         return None
 
     async def _save(self) -> None:
         with suppress(Overdue):
             await off_loop(Deadline(SAVE_SECONDS, waiting_for="the record to be saved"), self._claimed.save)
 
-    async def _close(self, job: JobExit | None) -> None:
+    async def _close(self, step: Step, job: JobExit | None) -> None:
         supervision, claimed = self._supervision, self._claimed
         if claimed.journal.breach:
             claimed.stopped_job_exited(job or JobExit())
             if claimed.journal.breach.reason is Reason.DISK_FLOOR:
                 self.monitor.disk.hold_back_the_queue()
         deadline = Deadline(REPORT_SECONDS + 30, waiting_for="the round to be judged")
-        ending = await off_loop(deadline, partial(close_round, claimed, [*self.monitor.jvms.crash_logs]))
-        self.rounds.append(ending)
-        if self._asked.has_rounds:
+        ending = await off_loop(
+            deadline, partial(self._rounds.close_round, step, [*self.monitor.jvms.crash_logs])
+        )
+        if step.title:
             await self._save()
-            self._announce(ending)
+            supervision.announcer.say(f"{step.title}: verdict={ending.verdict}")
         if remaining := claimed.record.processes.remaining:
             supervision.stop(_unprepared(f"process {remaining[0].pid} of the last round could not be killed"))
-
-    def _number_on_its_side(self, number: int) -> int:
-        """The base's rounds count from 1 again, so that a job that takes its seed from this gets the same."""
-        return number - self._asked.rounds if self._asked.is_on_base(number) else number
-
-    def _announce(self, ending: Round) -> None:
-        asked = self._asked
-        which = f"Round {self._number_on_its_side(ending.number)} of {asked.rounds}"
-        if asked.against:
-            side = asked.against if asked.is_on_base(ending.number) else "your source"
-            which = f"{which} on {side}" if asked.repeat else f"On {side}"
-        self._supervision.announcer.say(f"{which}: verdict={ending.verdict}")

@@ -6,7 +6,7 @@ from typing import TypeVar
 from guardrun import codec
 from guardrun.config.settings import Settings
 from guardrun.errors import explain
-from guardrun.executor.remote.messages import GREETING, VERSION, Step
+from guardrun.executor.remote.messages import GREETING, VERSION, Errand
 from guardrun.executor.remote.target import Target, address_of, far_command
 from guardrun.executor.remote.wire import Disconnected, Message, Wire
 from guardrun.host.deadline import Deadline
@@ -63,9 +63,9 @@ class Connection:
             raise self._why_unreachable(problem) from None
         patience = self._settings.reconnect_timeout / 2
         self._wire.longest_silence = max(SHORTEST_SILENCE, min(LONGEST_SILENCE, patience))
-        self.tell(Step.OPEN, address_of(self._settings, key))
+        self.tell(Errand.OPEN, address_of(self._settings, key))
 
-    def tell(self, step: Step, body: object = None, data: bytes = b"") -> Message:
+    def tell(self, step: Errand, body: object = None, data: bytes = b"") -> Message:
         self._step = Deadline(LONGEST_STEP, waiting_for=f"the step {step}")
         try:
             self._wire.send(step, body, data)
@@ -76,7 +76,7 @@ class Connection:
             raise FarRefusal(shortened(str(answer.body), 600).rstrip("."))
         return answer
 
-    def ask(self, step: Step, kind: type[T], body: object = None) -> tuple[T, bytes]:
+    def ask(self, step: Errand, kind: type[T], body: object = None) -> tuple[T, bytes]:
         answer = self.tell(step, body)
         try:
             return codec.decode(kind, answer.body), answer.data

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from guardrun.executor.remote.messages import Result
+from guardrun.executor.remote.messages import FarResult
 from guardrun.model import Breach, Exit, Outcome, Reason, Record, Round, State, Verdict
-from guardrun.results.rounds import stopped
+from guardrun.results.verdict import stopped
 from guardrun.store.request import Request
 
 
@@ -27,7 +27,7 @@ def cut_short(breach: Breach, *, may_have_run: bool) -> Ending:
     return Ending(stopped(breach, started=may_have_run))
 
 
-def ending_of(result: Result, asked: Request, key: str, own: Breach | None) -> Ending:
+def ending_of(result: FarResult, asked: Request, key: str, own: Breach | None) -> Ending:
     """`own` is why this side asked for a stop, if it did."""
     far = result.record
     if result.interruption:

@@ -14,20 +14,20 @@ from guardrun.config.units import MIB
 from guardrun.model import Breach, Record
 from guardrun.store.request import Request
 
-VERSION = 1
+VERSION = 2
 GREETING = b"guardrun far %d" % VERSION
 PIECE_BYTES = 4 * MIB  # of a pack, of the output or of the results, in one message
 
 
-class Step(StrEnum):
+class Errand(StrEnum):
     OPEN = "open"  # an `Address`; the first step of each connection
     OFFER = "offer"  # a `History`, answered with `Holdings`
     UPLOAD = "upload"  # a piece of a git pack
     UNPACK = "unpack"  # answered with whether the offered history is now whole there
-    START = "start"  # an `Order`, with the patch of --prove
+    START = "start"  # an `Order`
     LOOK = "look"  # a cursor, answered with `Progress` and the output from there on
     CANCEL = "cancel"
-    COLLECT = "collect"  # answered with a `Result`
+    COLLECT = "collect"  # answered with a `FarResult`
     DOWNLOAD = "download"  # answered with the next piece of the run's files
     RELEASE = "release"  # the near side has all that it needs
     CHECK = "check"  # for `doctor`
@@ -95,7 +95,7 @@ class Progress(NamedTuple):
     readings: Readings | None = None
 
 
-class Result(NamedTuple):
+class FarResult(NamedTuple):
     """How it ended there."""
 
     record: Record | None  # a final one

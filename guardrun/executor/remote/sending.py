@@ -6,7 +6,7 @@ from contextlib import suppress
 from guardrun.checkout.packs import known_objects, shallow_commits, users_refs, write_pack
 from guardrun.checkout.repository import Repository
 from guardrun.executor.remote.connection import Connection, FarRefusal
-from guardrun.executor.remote.messages import PIECE_BYTES, History, Holdings, Step
+from guardrun.executor.remote.messages import PIECE_BYTES, Errand, History, Holdings
 from guardrun.executor.remote.orders import far_name
 from guardrun.host.deadline import Deadline
 from guardrun.store.claimed import ClaimedRun
@@ -42,7 +42,7 @@ def send_source(
         users_refs(repository()),
         shallow_commits(repository()),
     )
-    holdings, _ = connection.ask(Step.OFFER, Holdings, history)
+    holdings, _ = connection.ask(Errand.OFFER, Holdings, history)
     wanted = {*history.commits, *history.refs.values()}
     # An earlier snapshot is no ancestor of this one, so git must be told that its files are there too.
     held = [*holdings.tips, *holdings.snapshots, *(f"{commit}^{{tree}}" for commit in holdings.snapshots)]
@@ -56,10 +56,10 @@ def send_source(
             with open(pack, "rb") as file:
                 while piece := file.read(PIECE_BYTES):
                     check()
-                    connection.tell(Step.UPLOAD, data=piece)
+                    connection.tell(Errand.UPLOAD, data=piece)
             with suppress(OSError):
                 pack.unlink()
-        is_whole, _ = connection.ask(Step.UNPACK, bool)
+        is_whole, _ = connection.ask(Errand.UNPACK, bool)
         if is_whole:
             return
     raise FarRefusal("the source did not arrive whole")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from guardrun.config.settings import Settings
 from guardrun.executor.remote.connection import Connection
 from guardrun.executor.remote.contact import Contact, OutOfContact
-from guardrun.executor.remote.messages import Progress, Result, Step
+from guardrun.executor.remote.messages import Errand, FarResult, Progress
 from guardrun.host.deadline import Deadline
 
 CONTACT_SECONDS = 20
@@ -44,12 +44,12 @@ def stop_far_run(settings: Settings, environment: Mapping[str, str], key: str) -
 
     def stop(connection: Connection) -> None:
         nonlocal is_confirmed
-        connection.tell(Step.CANCEL)
-        while not connection.ask(Step.LOOK, Progress, PAST_ANY_OUTPUT)[0].is_over:
+        connection.tell(Errand.CANCEL)
+        while not connection.ask(Errand.LOOK, Progress, PAST_ANY_OUTPUT)[0].is_over:
             limit.heard()
             check()
-        is_confirmed = connection.ask(Step.COLLECT, Result)[0].stop_confirmed
-        connection.tell(Step.RELEASE)
+        is_confirmed = connection.ask(Errand.COLLECT, FarResult)[0].stop_confirmed
+        connection.tell(Errand.RELEASE)
 
     with Contact(settings, environment, key, check) as contact, suppress(GivenUp, OutOfContact):
         contact.persist(stop, despite_refusals=True)

@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio
 
+from guardrun.checkout.changes import check_exact_head
 from guardrun.config.units import duration, size
 from guardrun.errors import Refusal, explain
 from guardrun.executor.local.stop import Stop, stop_signal, tally
@@ -14,17 +15,15 @@ from guardrun.executor.remote import endings
 from guardrun.executor.remote.connection import Connection, FarRefusal, Unreachable
 from guardrun.executor.remote.contact import Contact, OutOfContact
 from guardrun.executor.remote.endings import Ending, cut_short, lost, unavailable
-from guardrun.executor.remote.messages import Progress, Result, Step
+from guardrun.executor.remote.messages import Errand, FarResult, Progress
 from guardrun.executor.remote.orders import left_behind, order_for
-from guardrun.executor.remote.output import FarOutput
 from guardrun.executor.remote.sending import send_source
 from guardrun.executor.remote.stopping import GivenUp, StopLimit
-from guardrun.executor.remote.watching import SLACK_SECONDS, Watch
+from guardrun.executor.remote.watching import SLACK_SECONDS, FarOutput, Watch
 from guardrun.executor.remote.wire import Disconnected
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.loop import off_loop
 from guardrun.model import Breach, Round
-from guardrun.results.rounds import check_exact_head
 from guardrun.store import bundle
 
 LOG_SECONDS = 30
@@ -49,12 +48,11 @@ class RemoteTurn:
         )
         self._limit: StopLimit | Deadline | None = None  # on the stop, or on the release
         self._has_sent_cancel = self._is_stop_confirmed = False
-        self.rounds: list[Round] = []
 
     def seconds_left(self) -> float:
         return self._watch.seconds_left
 
-    async def take(self) -> Breach | None:
+    async def take(self) -> Round:
         settings, supervision = self._settings, self._supervision
         # Each wait in there has its own deadline. This one is for a thread that hangs on a file.
         longest = settings.queue_timeout + settings.timeout + 3 * (settings.reconnect_timeout + SLACK_SECONDS)
@@ -64,7 +62,7 @@ class RemoteTurn:
         with suppress(Overdue):
             await off_loop(Deadline(LOG_SECONDS, waiting_for="the log"), supervision.output.catch_up)
         self._write_down(ending)
-        return None
+        return ending.round
 
     def _carry_out(self) -> Ending:
         with self._contact:
@@ -112,12 +110,10 @@ class RemoteTurn:
     def _send_and_start(self, connection: Connection) -> None:
         claimed = self._claimed
         send_source(connection, claimed, self._environment, self._check)
-        has_patch = self._asked.prove and not self._asked.fail_first
-        patch = claimed.run.patch_file.read_bytes() if has_patch else b""
         if self._supervision.breach:
             raise GivenUp
         claimed.far_start_is_due(self._key)
-        connection.tell(Step.START, order_for(self._asked, self._environment), patch)
+        connection.tell(Errand.START, order_for(self._asked, self._environment))
 
     def _follow(self) -> None:
         while True:
@@ -133,9 +129,9 @@ class RemoteTurn:
     def _look(self, connection: Connection) -> tuple[Progress, bytes]:
         if self._supervision.breach and not self._has_sent_cancel:
             self._claimed.events.note("stopping", cause=self._supervision.breach.cause)
-            connection.tell(Step.CANCEL)
+            connection.tell(Errand.CANCEL)
             self._has_sent_cancel = True
-        answer = connection.ask(Step.LOOK, Progress, self._output.cursor)
+        answer = connection.ask(Errand.LOOK, Progress, self._output.cursor)
         if isinstance(self._limit, StopLimit):
             self._limit.heard()
         return answer
@@ -148,11 +144,11 @@ class RemoteTurn:
             return cut_short(self._supervision.breach or lost(cause), may_have_run=True)
         self._limit = Deadline(RELEASE_SECONDS, waiting_for="the far side to tidy up")
         with suppress(GivenUp, OutOfContact, FarRefusal):  # the far side's retention sees to it then
-            self._contact.persist(lambda connection: connection.tell(Step.RELEASE))
+            self._contact.persist(lambda connection: connection.tell(Errand.RELEASE))
         return ending
 
     def _collect(self, connection: Connection) -> Ending:
-        result, _ = connection.ask(Step.COLLECT, Result)
+        result, _ = connection.ask(Errand.COLLECT, FarResult)
         self._is_stop_confirmed = result.stop_confirmed
         own = self._supervision.breach if self._has_sent_cancel else None
         ending = endings.ending_of(result, self._asked, self._key, own)
@@ -162,7 +158,7 @@ class RemoteTurn:
 
     def _download(self, connection: Connection) -> bytes:
         self._check()
-        if piece := connection.tell(Step.DOWNLOAD).data:
+        if piece := connection.tell(Errand.DOWNLOAD).data:
             return piece
         raise Disconnected("its files were cut short")
 
@@ -200,4 +196,3 @@ class RemoteTurn:
             claimed.note(f"{size(missed)} of output came faster than it could be fetched. Raise log_limit.")
         if claimed.journal.far_key:
             claimed.far_stop_settled(is_confirmed=self._is_stop_confirmed)
-        self.rounds.append(ending.round)

@@ -1,10 +1,15 @@
 """Shows where a far run is, and holds it to its deadlines in case the far side does not."""
 
+import os
+import select
 import time
+from collections.abc import Callable
 
+from guardrun.executor.local.output import Output
 from guardrun.executor.local.supervision import Supervision
 from guardrun.executor.remote.endings import lost
 from guardrun.executor.remote.messages import Progress
+from guardrun.executor.remote.wire import TICK_SECONDS
 from guardrun.host.deadline import Deadline
 from guardrun.model import Breach, Remote, Wait, WaitKind, timestamp
 from guardrun.scheduler.decision import past_queue_timeout, past_until
@@ -84,3 +89,28 @@ class Watch:
         if not self._whole.left:
             return lost(f"{self._settings.on} has not ended it, long after its timeout")
         return None
+
+
+class FarOutput:
+    """`may_wait` says whether a slow reader may still hold the run up."""
+
+    def __init__(self, output: Output, may_wait: Callable[[], bool]) -> None:
+        self._output, self._may_wait = output, may_wait
+        self._stdout = output.stdio[1]  # no job shares it
+        os.set_blocking(self._stdout, False)
+        self.cursor = 0  # in the far log
+        self.missed = 0  # what the far log had dropped before it could be fetched
+
+    def pass_on(self, offset: int, data: bytes) -> None:
+        if offset < self.cursor:
+            return
+        self.missed += offset - self.cursor
+        self.cursor = offset + len(data)
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[os.write(self._stdout, rest) :]
+            except BlockingIOError:
+                if not self._may_wait():
+                    self._output.catch_up()
+                select.select([], [self._stdout], [], TICK_SECONDS)

@@ -1,0 +1,112 @@
+"""Questions about tests: how two runs differ, what each test has done, why one failed, what a report says."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import translate
+from typing import NamedTuple
+
+from guardrun.api import history
+from guardrun.api.context import Context
+from guardrun.errors import Refusal, suggestion
+from guardrun.model import Comparison, Exit, Failure, Record, Tests, Verdict, epoch
+from guardrun.results.comparison import compare, did_not_build, sides
+from guardrun.results.finding import find_named
+from guardrun.results.history import TestHistory, histories
+from guardrun.results.reading import read_reports
+from guardrun.results.rounds import completed_rounds
+from guardrun.results.table import Table, is_named
+from guardrun.results.table_files import TracedFailure, load_failures, load_table
+from guardrun.results.verdict import judge_reports
+from guardrun.store.run import Run
+
+
+def compare_runs(context: Context, base_reference: str, reference: str) -> Comparison:
+    """Raises a Refusal with the code 65 if either run has no verdict or no tests."""
+    base_run, run = history.find(context, base_reference), history.find(context, reference)
+    base_record = base_run.record()
+    base, mine = sides(_tables(context, base_record), _tables(context, run.record()))
+    if did_not_build(base, mine):
+        raise Refusal(f"Run {base_run.id} did not build, or ran none of these tests.", Exit.NO_EVIDENCE)
+    commit = base_record.source.head if base_record.source else None
+    return compare(base, mine, commit, f"run {base_run.id}")
+
+
+def _tables(context: Context, record: Record) -> list[Table]:
+    if record.verdict is Verdict.NONE:
+        why = "has no verdict" if record.outcome else f"is still {record.state}"
+        raise Refusal(f"Run {record.id} {why}, so there is nothing to compare.", Exit.NO_EVIDENCE)
+    tables = [one.table(context.store) for one in completed_rounds(record)]
+    if not any(table.ran for table in tables):
+        raise Refusal(
+            f"No report of run {record.id} names a test. Set report, and run it again.", Exit.NO_EVIDENCE
+        )
+    return tables
+
+
+def lane_tests(context: Context, pattern: str | None = None, since: float = 0) -> list[TestHistory]:
+    """By name. The pattern is a part of the name in either case, in which * stands for any text."""
+    records = context.store.records(context.settings.lane, lambda error: context.remark(str(error)))
+    finished = [record for record in records if record.finished_at and epoch(record.finished_at) >= since]
+    # Brackets are common in names, so they are not a glob's.
+    wanted = re.compile(translate(f"*{(pattern or '').replace('[', '[[]')}*"), re.IGNORECASE)
+    return [test for test in histories(context.store, finished[::-1]) if wanted.match(test.test)]
+
+
+MOST_SHOWN = 20
+MOST_SUGGESTED_FROM = 1000
+
+
+class WholeFailure(NamedTuple):
+    round: int | None  # if the run has several
+    failure: Failure
+    traces: tuple[str, ...]
+
+
+def failures_of(run: Run, record: Record, name: str) -> list[WholeFailure]:
+    """Those of the tests that the name stands for: their whole name, its last parts, or else any part."""
+    rounds = {one.number: one.failures for one in record.rounds or ()} or {1: record.failures}
+    failures = [
+        WholeFailure(number if record.rounds else None, *traced)
+        for number, listed in rounds.items()
+        # An earlier release kept only what the record lists.
+        for traced in load_failures(run, number) or [TracedFailure(failure, ()) for failure in listed]
+    ]
+    if named := [one for one in failures if is_named(one.failure.test, name)]:
+        return named[:MOST_SHOWN]
+    for test in (test for number in rounds for test in load_table(run, number).results):
+        if is_named(test.name, name):
+            if test.status.is_failure:
+                raise Refusal(f"In run {run.id}, {test.name} has no stored failure.")
+            raise Refusal(f"In run {run.id}, {test.name} did not fail: it is {test.status.name}.")
+    if similar := [one for one in failures if name in one.failure.test]:
+        return similar[:MOST_SHOWN]
+    names = {one.failure.test for one in failures[:MOST_SUGGESTED_FROM]}
+    names |= {whole.rpartition(".")[2] for whole in names}
+    hint = suggestion(name, names) or f" `guardrun show {run.id}` lists those that did."
+    raise Refusal(f"No test named {name} failed in run {run.id}.{hint}")
+
+
+class Count(NamedTuple):
+    """What some reports say. `message` is why they are no pass."""
+
+    verdict: Verdict
+    exit_code: int
+    message: str | None
+    tests: Tests | None
+    failures: tuple[Failure, ...]
+
+
+def count(context: Context, names: Sequence[str]) -> Count:
+    """Each name is a file, a folder of XML files, a pattern, or a !pattern to leave out."""
+    cwd, settings = context.place.cwd, context.settings
+    if all(name.startswith("!") for name in names):
+        raise Refusal("Name at least one report, beside what is to be left out.")
+    search = find_named(names, cwd)
+    missing = [f"there is no report at {name}" for name, paths in search.matches.items() if not paths]
+    findings = read_reports(search.files, cwd, settings)
+    problems = (*search.problems, *missing, *findings.problems)
+    if findings.tests is None and not problems:
+        problems = ("the files only sum up other reports, and hold no test",)
+    verdict, exit_code, why = judge_reports(findings._replace(problems=problems), settings)
+    message = f"No pass: {why}." if why else None
+    return Count(verdict, int(exit_code), message, findings.tests, findings.failures)

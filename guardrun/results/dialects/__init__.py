@@ -1,0 +1,1 @@
+"""What test runners write: their reports, stack traces and thread dumps. Each is recognised from its text."""

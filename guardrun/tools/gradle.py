@@ -1,0 +1,95 @@
+"""Gradle."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from guardrun.guards.jvm import property_option
+from guardrun.tools.commands import operands, with_previous, without_option
+from guardrun.tools.junit import jvm_method, report_of
+from guardrun.tools.tool import Chosen, Failed, Setup, Tool, beside
+
+_EXCLUDING = ("-x", "--exclude-task")
+_VALUED = (
+    *(*_EXCLUDING, "-p", "--project-dir", "-b", "--build-file", "-g", "-I", "--tests", "--task"),
+    *("--configuration", "--args", "--group", "--groups", "--dependency", "--property"),
+)
+
+
+class Gradle(Tool):
+    title = "Gradle"
+    build_files = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
+    report_folders = ("build/test-results/**/*.xml",)
+    option_variables = ("GRADLE_OPTS",)
+    how_to_run_again = "Pass --rerun after Gradle's test task"
+
+    def setup_in(self, checkout: Path) -> Setup | None:
+        if not self.is_used_in(checkout):
+            return None
+        scripts = self.module_files(checkout)
+        return Setup(
+            suite=("./gradlew" if (checkout / "gradlew").is_file() else "gradle", "test"),
+            guarded_command="gradle",
+            caches=(".gradle", *beside(scripts, "build", checkout)),
+            needs_sockets=True,
+            heap_files=(checkout / "gradle.properties", *scripts),
+        )
+
+    def runs_tests(self, arguments: Sequence[str]) -> bool:
+        if "-m" in arguments:  # a dry run
+            return False
+        excluded = [task for option, task in pairwise(arguments) if option in _EXCLUDING]
+        for path in operands(arguments, _VALUED):
+            task = path.rpartition(":")[2]
+            if task in ("build", "check") and not {"test", "check"} & set(excluded):
+                return True
+            # Such as integrationTest and testDebugUnitTest, but not those that only prepare one.
+            if task == "test" or re.fullmatch(
+                r"(?!assemble|bundle|clean|compile|install|lint)\w+Tests?", task
+            ):
+                return True
+        return False
+
+    def against_daemons(self, scratch: Path) -> dict[str, str]:
+        options = (
+            "-Dorg.gradle.daemon=false",
+            property_option("org.gradle.daemon.registry.base", scratch / "gradle"),
+            "-Dorg.gradle.project.kotlin.compiler.execution.strategy=in-process",
+        )
+        return {"GRADLE_OPTS": " ".join(options)}
+
+    def skips_tests_for(self, report: Path) -> bool:
+        return "test-results" in report.parts and report.name.startswith("TEST-")
+
+    def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str]:
+        filters: dict[str, list[str]] = {}
+        for test in failed.tests:
+            pattern = test.classname or test.name
+            if method := jvm_method(test):
+                pattern += f".{method}"
+            filters.setdefault(_task_of(test, arguments, failed), []).append(pattern)
+
+        runs_tests = re.compile(r"(.*:)?(test|check|build|\w+Test)")
+        kept = [
+            word
+            for previous, word in with_previous(without_option(arguments, "--tests"))
+            if previous in _VALUED or not (runs_tests.fullmatch(word) or word in filters)
+        ]
+        for task, patterns in filters.items():
+            kept += [task, *(word for pattern in dict.fromkeys(patterns) for word in ("--tests", pattern))]
+        return kept
+
+
+def _task_of(test: Chosen, arguments: Sequence[str], failed: Failed) -> str:
+    """With its project, since a filter fails every task in which it matches nothing."""
+    report = report_of(test, failed.reports)
+    if report is None or report.parts[-4:-2] != ("build", "test-results"):
+        return "test"
+    *project, _, _, task, _ = report.parts
+    if failed.cwd != failed.checkout or {"-p", "--project-dir"}.intersection(arguments):
+        return task  # the folders need not start at the build's root
+    return ":".join(["", *project, task])
+
+
+TOOL = Gradle()

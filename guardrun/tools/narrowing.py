@@ -1,0 +1,60 @@
+"""Narrows a command to some of its tests, by their names."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+
+from guardrun.errors import Refusal
+from guardrun.tools import tool_called
+from guardrun.tools.commands import ends_in_a_script, without_option
+from guardrun.tools.tool import Chosen, Failed
+
+MOST_SELECTED = 500
+
+_ASSIGNMENTS = re.compile(r"""\s*(\w+=("[^"]*"|'[^']*'|[^\s'"])*\s+)*""")
+_SHELL_SYNTAX = re.compile(r"[;&|<>()$`*?~\n#]")
+
+
+def narrowed(command: Sequence[str], select: Sequence[str], failed: Failed) -> list[str]:
+    """The command that runs only these tests. Whatever selected tests in it before is taken out."""
+    if len(failed.tests) > MOST_SELECTED:
+        raise Refusal(
+            f"{len(failed.tests):,} tests failed, and --failed selects at most {MOST_SELECTED}. Leave it out."
+        )
+    if ends_in_a_script(command):
+        # Words after a script would only be its $0 and $1, and the whole suite would run.
+        return [*command[:-1], _narrowed_script(command[-1], select, failed)]
+    if select:
+        return _by_template(command, select, failed.tests)
+    for position, word in enumerate(command):
+        if (tool := tool_called(word)) and (arguments := tool.narrowed(command[position + 1 :], failed)):
+            return [*command[: position + 1], *arguments]
+    raise Refusal(
+        f"--failed does not know how to select tests for {command[0]}. Say so in guardrun.toml, as in "
+        'select = ["--test", "{method}"].'
+    )
+
+
+def _narrowed_script(script: str, select: Sequence[str], failed: Failed) -> str:
+    if _SHELL_SYNTAX.search(script.strip()):
+        raise Refusal("--failed cannot add arguments inside a shell command. Put that in a script.")
+    # Kept as they were typed, since NAME=value is no assignment once it is quoted as a whole.
+    assignments = _ASSIGNMENTS.match(script)
+    assert assignments
+    try:
+        words = shlex.split(script[assignments.end() :])
+    except ValueError as error:
+        raise Refusal(f"--failed cannot read the shell command: {error}. Put that in a script.") from None
+    return assignments[0] + shlex.join(narrowed(words, select, failed))
+
+
+def _by_template(command: Sequence[str], select: Sequence[str], tests: Iterable[Chosen]) -> list[str]:
+    def filled(test: Chosen) -> tuple[str, ...]:
+        values = {"test": test.name, "class": test.classname, "method": test.method or test.name}
+        return tuple(
+            re.sub(r"\{(test|class|method)\}", lambda found: values[found[1]], word) for word in select
+        )
+
+    flag = re.split(r"=|\{", select[0])[0]
+    kept = without_option(command, flag) if flag.startswith("-") and flag.strip("-") else command
+    return [*kept, *(word for words in dict.fromkeys(map(filled, tests)) for word in words)]

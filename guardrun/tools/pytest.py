@@ -1,0 +1,64 @@
+"""pytest."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from guardrun.errors import Refusal
+from guardrun.tools.commands import has_option, with_previous
+from guardrun.tools.tool import REPORT_FILE, Chosen, Failed, Setup, Tool, text_of
+
+_VALUED = (
+    *("-c", "-k", "-m", "-o", "-p", "--basetemp", "--confcutdir", "--config-file", "--cov", "--deselect"),
+    *("--ignore", "--ignore-glob", "--rootdir"),
+)
+_OWN_FILES = ("pytest.ini", "pytest.toml", "conftest.py", "test_*.py", "test*/conftest.py", "test*/test_*.py")
+_SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
+
+
+class Pytest(Tool):
+    title = "pytest"
+    report_options = ("--junitxml", "--junit-xml")
+    how_to_get_a_report = "pytest writes a report only with --junitxml=FILE."
+
+    def setup_in(self, checkout: Path) -> Setup | None:
+        has_own_file = any(any(checkout.glob(pattern)) for pattern in _OWN_FILES)
+        if not has_own_file and not any("pytest" in text_of(checkout / name) for name in _SHARED_FILES):
+            return None
+        suite = ("pytest", *self.report_arguments((), checkout))
+        return Setup(suite, guarded_command="pytest", caches=(".pytest_cache",))
+
+    def report_arguments(self, given: Sequence[str], checkout: Path) -> list[str]:
+        return [] if has_option(given, *self.report_options) else [f"--junitxml={REPORT_FILE}"]
+
+    def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str]:
+        kept = []
+        roots = _up_to(failed.checkout, failed.cwd)
+        for previous, word in with_previous(arguments):
+            path = failed.cwd / word.partition("::")[0]
+            is_target = path.is_dir() or (path.suffix == ".py" and path.is_file())
+            if is_target and word and previous not in _VALUED:
+                roots += _up_to(failed.cwd, path)
+            else:
+                kept.append(word)
+        return [*kept, *dict.fromkeys(_node_id(test, roots, failed.cwd) for test in failed.tests)]
+
+
+def _up_to(top: Path, path: Path) -> list[Path]:
+    return [path, *(parent for parent in path.parents if parent.is_relative_to(top))]
+
+
+def _node_id(test: Chosen, roots: Sequence[Path], cwd: Path) -> str:
+    """pytest writes tests/test_cart.py::TestCart as tests.test_cart.TestCart, and names no root."""
+    if test.classname:
+        parts, method = test.classname.split("."), [test.method]
+    else:  # a module that could not be imported is itself the test
+        parts, method = test.name.split("."), []
+    for length in range(len(parts), 0, -1):
+        for root in roots:
+            if (file := root / f"{'/'.join(parts[:length])}.py").is_file():
+                return "::".join([os.path.relpath(file, cwd), *parts[length:], *method])
+    raise Refusal(f"--failed finds no file for the test {test.name}. It may have moved: leave out --failed.")
+
+
+TOOL = Pytest()

@@ -1,0 +1,98 @@
+"""All that guardrun can know of a build tool. Every part has a default, so a tool states only what it has."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+REPORT_FILE = "test-results.xml"  # for the tools that write a report only when they are asked to
+LARGEST_BUILD_FILE = 1 << 20
+
+
+class Setup(NamedTuple):
+    """How one checkout uses a tool, for `init`."""
+
+    suite: tuple[str, ...]  # the command that runs all of its tests
+    guarded_command: str  # as `guarded_commands` names it
+    caches: tuple[str, ...]
+    select: tuple[str, ...] = ()  # empty where the tool needs none
+    shared_folder: str | None = None  # outside the checkout; a sandbox must let it write there
+    needs_sockets: bool = False  # and so cannot run in a sandbox without a network
+    heap_files: tuple[Path, ...] = ()  # those that can ask for a JVM's heap
+
+
+class Chosen(NamedTuple):
+    """A test that is to be selected."""
+
+    name: str
+    classname: str = ""
+
+    @property
+    def method(self) -> str:
+        return self.name.removeprefix(f"{self.classname}.") if self.classname else self.name
+
+
+class Failed(NamedTuple):
+    """What a tool goes by when it selects tests by their names."""
+
+    tests: Sequence[Chosen]
+    reports: Sequence[Path]  # the run's report files, relative to `cwd`
+    cwd: Path
+    checkout: Path
+
+
+class Tool:
+    title = ""
+    build_files: tuple[str, ...] = ()  # one of these marks a folder as a module
+    report_folders: tuple[str, ...] = ()  # in a module, each as OUTPUT/FOLDER/PATTERN
+    report_options: tuple[str, ...] = ()  # they name the file that it writes a report to
+    option_variables: tuple[str, ...] = ()  # lists of options, to whose end guardrun may add
+    how_to_get_a_report = ""
+    how_to_run_again = ""  # tests that it takes to be up to date
+
+    def setup_in(self, checkout: Path) -> Setup | None:
+        """None if the checkout does not use this tool."""
+        return None
+
+    def runs_tests(self, arguments: Sequence[str]) -> bool:
+        return True
+
+    def report_arguments(self, given: Sequence[str], checkout: Path) -> list[str]:
+        """What to add so that it writes a report."""
+        return []
+
+    def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str] | None:
+        """Its arguments for only these tests, less any earlier selection.
+
+        None if it has no such arguments.
+        """
+        return None
+
+    def against_daemons(self, scratch: Path) -> dict[str, str]:
+        """The variables that keep it from handing its work to a daemon outside the run."""
+        return {}
+
+    def skips_tests_for(self, report: Path) -> bool:
+        """Whether it takes this report of an earlier build to mean that those tests need not run."""
+        return False
+
+    def is_used_in(self, folder: Path) -> bool:
+        return any((folder / name).is_file() for name in self.build_files)
+
+    def module_files(self, checkout: Path) -> list[Path]:
+        """The build files of the root, and of modules up to two folders down."""
+        patterns = [
+            f"{folders}{name}" for folders in ("", "[!.]*/", "[!.]*/[!.]*/") for name in self.build_files
+        ]
+        return [path for pattern in patterns for path in sorted(checkout.glob(pattern))]
+
+
+def beside(files: Sequence[Path], name: str, checkout: Path) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(file.with_name(name).relative_to(checkout)) for file in files))
+
+
+def text_of(path: Path) -> str:
+    """Good enough to search. Empty if there is no such file."""
+    if not path.is_file():
+        return ""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read(LARGEST_BUILD_FILE)
