@@ -38,6 +38,7 @@ class Reason(StrEnum):
     SUPERVISOR_LOST = "supervisor_lost"
     TIMEOUT = "timeout"
     STALLED = "stalled"
+    FIRST_FAILURE = "first_failure"
     CANCELLED = "cancelled"
     START_FAILED = "start_failed"
     REMOTE_UNAVAILABLE = "remote_unavailable"
@@ -59,11 +60,17 @@ class Reason(StrEnum):
     def is_hang(self) -> bool:
         return self in (Reason.TIMEOUT, Reason.STALLED)
 
+    @property
+    def is_of_the_tests(self) -> bool:
+        """Whether the next round may well go otherwise."""
+        return self.is_hang or self is Reason.FIRST_FAILURE
+
 
 class Evidence(StrEnum):
     """What a run's verdict and counts rest on."""
 
     REPORTS = "reports"  # the reports decided the verdict
+    EVENTS = "events"  # its runner told of each test
     DISCOVERED = "discovered"  # the exit code decided it, and reports that were found gave the counts
     EXIT_CODE = "exit_code"
 
@@ -132,6 +139,7 @@ class Breach(NamedTuple):
     remedy: str = ""
     exit_code: int = Exit.LIMIT
     urgent: bool = False  # so far past the limit that there is no time for the grace
+    hung: tuple[int, ...] = ()  # a checksum of the id of each test that is over test_timeout
 
 
 class JobExit(NamedTuple):
@@ -184,6 +192,7 @@ class Tests(NamedTuple):
     extra_attempts: int = 0
     build_failures: int = 0
     partial: bool = False
+    unfinished: int = 0  # they were due, and have no result
 
     @property
     def ran(self) -> int:
@@ -210,6 +219,26 @@ class HungTest(NamedTuple):
 
     test: str
     where: str | None = None
+
+
+class RunningTest(NamedTuple):
+    test: str
+    seconds: float
+    attempt: int = 1
+
+
+class TestsSoFar(NamedTuple):
+    """What has been heard of a round that is still going on."""
+
+    phase: str  # "preparing" until the first test starts, and then "testing"
+    tests: Tests = Tests()
+    failures: tuple[Failure, ...] = ()  # the first few
+    running: tuple[RunningTest, ...] = ()
+    planned: int | None = None  # how many tests are due in all, if the runner has said so
+
+    def later(self, seconds: float) -> "TestsSoFar":
+        running = (one._replace(seconds=round(one.seconds + seconds, 1)) for one in self.running)
+        return self._replace(running=tuple(running))
 
 
 class MachineTrouble(NamedTuple):
@@ -243,6 +272,13 @@ class Round(NamedTuple):
     role: Role = Role.OWN
     on_base: bool = False  # its role is BASE
     proof: Proof | None = None  # for the patched round of a proof
+    cut_off: tuple[str, ...] = ()  # the tests that had started, and have no result
+    build_error: str | None = None  # a compiler's first complaint
+
+    @property
+    def was_stopped(self) -> bool:
+        """Before it could give a verdict. --fail-fast stops a round only after that."""
+        return self.outcome is not Outcome.COMPLETED and self.verdict is Verdict.NONE
 
 
 class DiskUse(NamedTuple):
@@ -312,6 +348,12 @@ class Comparison(NamedTuple):
     base_name: str | None = None  # as it was typed, such as main
     rates: tuple[FailureRate, ...] = ()
     not_on_base: tuple[str, ...] = ()  # those of `new` that the base did not run
+    differs: tuple[str, ...] = ()  # those of `also_on_base` that fail in another way there
+    unfinished: int = 0  # tests that have no result here, any of which could be a new failure
+
+    @property
+    def is_nothing_new(self) -> bool:
+        return not (self.new or self.differs or self.unfinished)
 
 
 class Remote(NamedTuple):
@@ -369,6 +411,7 @@ class Record(NamedTuple):
     batch: str | None = None
     job_signature: str | None = None  # equal for runs of the same job
     remote: Remote | None = None
+    cut_off: tuple[str, ...] = ()
 
     def check(self) -> None:
         """Raises a ValueError for a record that guardrun cannot have written."""

@@ -164,6 +164,13 @@ class Box:
         assert record["exit_code"] == self.last.code
         return record
 
+    def rerun(self, *flags, run="last", **options):
+        """Like `run`."""
+        (result := self.root / "result.json").unlink(missing_ok=True)
+        self.last = self.guardrun("rerun", run, "--result", result, *flags, **options)
+        assert result.exists(), self.last
+        return json.loads(result.read_bytes())
+
     def submit(self, script, *flags, **options):
         self.last = self.guardrun("submit", *flags, *bash(script), **options)
         assert self.last.code == 0, self.last

@@ -1,6 +1,9 @@
 """A checkout with a tiny test suite, ./suite, which writes a report."""
 
 import shutil
+import sys
+
+from box import PROJECT
 
 # Each script in tests/ is a test. The runner takes --test NAME, and . for all.
 RUNNER = """#!/bin/bash
@@ -32,3 +35,29 @@ def git_that_first(box, script):
     git.write_text(f'#!/bin/bash\nBOX={box.root}\n{script}\nexec {shutil.which("git")} "$@"')
     git.chmod(0o755)
     return {"PATH": f"{git.parent}:{box.env['PATH']}"}
+
+
+HEARD = f"exec {sys.executable} -I {PROJECT}/examples/runner.py"
+HOLD = 'touch "$BOX/work/holding"; read -t 50 <>"$BOX/gate"'
+
+
+def commit_heard(box, files=None, **tests):
+    """A checkout for `HEARD`, whose tests are these scripts. Returns the commit."""
+    scripts = {f"tests/{name}.sh": f'echo {name} >>"$BOX/ran"\n{script}\n' for name, script in tests.items()}
+    return box.commit(**{".gitignore": "build\nholding\n"} | (files or {}) | scripts)
+
+
+def ran(box):
+    """The tests that have started since the last call."""
+    (log := box.root / "ran").touch()
+    names = log.read_text().split()
+    log.unlink()
+    return names
+
+
+def counts(record):
+    return {name: count for name, count in (record["tests"] or {}).items() if count and name != "partial"}
+
+
+def names(rows):
+    return [row["test"] for row in rows]

@@ -32,6 +32,9 @@ from guardrun.scheduler import holders
 from guardrun.scheduler.decision import Refuse
 from guardrun.store import presence
 from guardrun.store.accepting import storing
+from guardrun.tools import all_tools
+from guardrun.tools.junit import JAR
+from guardrun.tools.probing import SOURCES, can_hold_probes
 
 TRIAL_SECONDS = 1.5  # long enough for the supervisor's second heartbeat
 
@@ -52,6 +55,7 @@ def examine(open_context: Callable[[], Context]) -> list[Finding]:
         "trial run": _trial_run,
         "git": _git,
         "Java": check_java,
+        "probes": _probes,
         "daemon": _daemon,
         "memory limit": _memory_limit,  # last, since the headroom is another inside a scope
     }
@@ -64,6 +68,21 @@ def examine(open_context: Callable[[], Context]) -> list[Finding]:
         except (Refusal, OSError, Overdue) as error:
             findings.append(Finding(subject, Health.BROKEN, explain(error)))
     return findings if is_remote else [*findings, *_processes(), *_time(context)]
+
+
+def _probes(context: Context) -> Iterator[Finding]:
+    settings = context.settings
+    if not settings.probes:
+        yield Finding("probes", Health.UNAVAILABLE, "they are turned off", "set probes = true")
+    elif not can_hold_probes(settings.state_dir):
+        why = f"the tools would split the path {settings.state_dir}"
+        yield Finding("probes", Health.UNAVAILABLE, why, "choose a state_dir without spaces or punctuation")
+    else:
+        tools = [tool for tool in all_tools() if tool.hears]
+        yield Finding("probes", Health.OK, f"tests are heard from {', '.join(tool.hears for tool in tools)}")
+        if not (SOURCES / JAR).exists():
+            why = "it was installed without a JDK, so JUnit's tests are heard late and selected by name"
+            yield Finding("JUnit probe", Health.UNAVAILABLE, why, "install guardrun again with javac on PATH")
 
 
 def _trial_run(context: Context) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from guardrun import codec
 from guardrun.api.context import Context
 from guardrun.checkout.caches import check_caches
 from guardrun.config.units import MIB, local_time, size
@@ -17,6 +18,7 @@ from guardrun.host.caller import Caller
 from guardrun.host.jvm_agent import require_agent
 from guardrun.host.lock import open_lock_file
 from guardrun.store.request import Request, Submitted, lasting_variables
+from guardrun.store.run import SELECTION_FILE
 from guardrun.supervisor.enforcement import required_but
 
 LARGEST_PATCH = 16 * MIB
@@ -41,6 +43,7 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
         temp_dir=str(place.cwd / temp_dir) if temp_dir else None,
         origins={name: origin for name, origin in context.origins.items() if origin != "default"},
         variables=lasting_variables(environment),
+        selection=options["chosen"].fingerprint if options.get("chosen") else None,
         experiment=design_of(asked_for(options, settings)),
         submission=Submitted(**of_submission) if options.get("submitted") else None,
         **{name: options[name] for name in Request._fields if name in options},
@@ -99,9 +102,10 @@ def _read_patch(cwd: Path, name: str) -> tuple[str, bytes]:
     return os.path.basename(name), patch
 
 
-def patch_files(request: Request, options: Mapping[str, Any]) -> dict[str, bytes]:
-    """The run's own copy of its patch, for an export."""
-    return {"patch.diff": _read_patch(request.cwd, options["prove"])[1]} if "prove" in options else {}
+def files_of(request: Request, options: Mapping[str, Any]) -> dict[str, bytes]:
+    """What the run is given beside its request. The copy of a patch is for an export."""
+    files = {"patch.diff": _read_patch(request.cwd, options["prove"])[1]} if "prove" in options else {}
+    return files | ({SELECTION_FILE: codec.line(options["chosen"])} if options.get("chosen") else {})
 
 
 def wants_snapshot(request: Request) -> bool:

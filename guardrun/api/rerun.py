@@ -1,7 +1,7 @@
 """Asks for an earlier run's command again, on today's source. The earlier run stays as it is."""
 
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from guardrun.api import history
 from guardrun.api.context import Context
@@ -14,16 +14,18 @@ from guardrun.results.table import Status
 from guardrun.store.request import Request
 from guardrun.store.run import Run
 from guardrun.store.workspaces import is_in_a_workspace
+from guardrun.tools.junit import as_it_would_pass
 from guardrun.tools.narrowing import narrowed
-from guardrun.tools.tool import Chosen, Failed
+from guardrun.tools.selection import Selection, selection_of
+from guardrun.tools.tool import Failed
 
 
 class Rerun(NamedTuple):
-    """What to give `plan_run` or `submit`, with the option `rerun_of`."""
+    """What to give `plan_run` or `submit`."""
 
     context: Context
     command: list[str]
-    rerun_of: str
+    options: dict[str, Any]
 
 
 def plan_rerun(context: Context, reference: str, *, only_failed: bool) -> Rerun:
@@ -43,18 +45,23 @@ def plan_rerun(context: Context, reference: str, *, only_failed: bool) -> Rerun:
     again.origins = earlier.origins | {name: context.origins[name] for name in today}
     if earlier.submission and earlier.submission.job_variables:
         context.remark(f"The `env` that its batch gave run {run.id} was not kept. The rerun gets your own.")
-    command = list(earlier.command)
+    command, selection = list(earlier.command), selection_of(run)
     if only_failed:
         if record.outcome is None:
             raise Refusal(f"Run {run.id} is still {record.state}. Wait for it, or leave out --failed.")
         failed = _failed_in(context, run, earlier)
-        command = narrowed(command, again.settings.select, failed)
+        if again.settings.select or not again.settings.probes or not all(test.id for test in failed.tests):
+            command = narrowed(command, again.settings.select, failed)
+            failed = failed._replace(tests=[as_it_would_pass(test._replace(id="")) for test in failed.tests])
+        selection = Selection(tuple(failed.tests), is_required=True)
         if "expect_tests" not in context.flags:
             again.settings = again.settings._replace(expect_tests=len(failed.tests))
         # A selection that matches nothing often exits 0, so the reports that were only found must now judge.
         if not again.settings.report and "report" not in context.flags:
             again.settings = again.settings._replace(report=(AUTO,))
-    return Rerun(again, command, run.id)
+    return Rerun(
+        again, command, {"rerun_of": run.id, "chosen": selection and selection._replace(is_same_source=False)}
+    )
 
 
 def _taken_from_today(context: Context, earlier: Request) -> set[str]:
@@ -82,13 +89,13 @@ def _merged(earlier: Settings, today: Settings, names: set[str]) -> Settings:
 
 def _failed_in(context: Context, run: Run, request: Request) -> Failed:
     tests = {
-        key: Chosen(test.name, test.origin.classname)
-        for one in own_rounds(run.record())
-        for key, test in one.table(context.store, whole=True).failed.items()
+        key: table.chosen(test)
+        for table in (one.table(context.store, whole=True).by_id for one in own_rounds(run.record()))
+        for key, test in (table.failed | table.hung | table.crashed).items()
         if test.status is not Status.build_failures
     }
     if not tests:
-        raise Refusal(f"No report of run {run.id} names a failed test. Leave out --failed.")
+        raise Refusal(f"No test of run {run.id} is known to have failed or hung. Leave out --failed.")
     reports = [
         path.relative_to(kept) for kept in run.files_folder.glob("*") for path in kept.rglob("TEST-*.xml")
     ]

@@ -59,7 +59,7 @@ def plan_run(
     if is_in_its_source and "snapshot" not in context.flags:
         # The outer run has settled what is tested, and looks for the reports there.
         request = request._replace(settings=request.settings._replace(snapshot=False))
-    plan = Plan(request, caller, requests.patch_files(request, options))
+    plan = Plan(request, caller, requests.files_of(request, options))
     return _with_own_snapshot(context, plan, becomes_keeper) if requests.wants_snapshot(request) else plan
 
 

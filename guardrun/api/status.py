@@ -9,7 +9,7 @@ from guardrun.api.context import Context
 from guardrun.guards.memory import Headroom
 from guardrun.host import disk
 from guardrun.host.accounts import other_account_using
-from guardrun.model import Record, State, Wait, WaitKind, timestamp
+from guardrun.model import Failure, Record, RunningTest, State, Tests, Wait, WaitKind, timestamp
 from guardrun.scheduler import holders
 from guardrun.scheduler.decision import Decision, decide
 from guardrun.scheduler.estimates import Estimates
@@ -33,6 +33,12 @@ class Live(NamedTuple):
     seconds_since_output: float | None = None
     waiting: Wait | None = None
     expected_seconds: float | None = None  # its whole duration, going by the same job's earlier runs
+    # The rest is about the present round, and known only if its runner is heard.
+    phase: str | None = None
+    tests: Tests | None = None
+    failures: tuple[Failure, ...] = ()
+    running: tuple[RunningTest, ...] = ()
+    planned: int | None = None
 
 
 class Unfinished(NamedTuple):
@@ -82,8 +88,9 @@ class Observer:
             return live._replace(waiting=wait, waiting_for=describe(wait) if wait else "its turn")
         if not (status := run.live_status()):
             return live
-        now = time.time()
+        now, so_far = time.time(), run.tests_so_far() if record.state is State.RUNNING else None
         return live._replace(
+            **(so_far._asdict() if so_far else {}),
             waiting=status.waiting,
             waiting_for=status.waiting_for,
             seconds_left=status.ends_at and round(max(0, status.ends_at - now), 1),

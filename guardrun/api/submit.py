@@ -73,7 +73,7 @@ class Submitter(ExitStack):
 
     def plan(self, caller: Caller, request: Request, options: Mapping[str, Any]) -> Plan:
         """Refuses now what would otherwise only be refused in the night."""
-        plan = Plan(request, caller, requests.patch_files(request, options))
+        plan = Plan(request, caller, requests.files_of(request, options))
         _refuse(hopeless(Entry.unqueued(request), Reading(self._context.queue)))
         git_error = ""
         if requests.wants_snapshot(request):

@@ -28,14 +28,15 @@ def compare_runs(context: Context, base_reference: str, reference: str) -> Compa
     if did_not_build(base, mine):
         raise Refusal(f"Run {base_run.id} did not build, or ran none of these tests.", Exit.NO_EVIDENCE)
     commit = base_record.source.head if base_record.source else None
-    return compare(base, mine, commit, f"run {base_run.id}")
+    comparison = compare(base, mine, commit, f"run {base_run.id}")
+    return base_run.secrets().masked_in(run.secrets().masked_in(comparison))
 
 
 def _tables(context: Context, record: Record) -> list[Table]:
     if record.verdict is Verdict.NONE:
         why = "has no verdict" if record.outcome else f"is still {record.state}"
         raise Refusal(f"Run {record.id} {why}, so there is nothing to compare.", Exit.NO_EVIDENCE)
-    tables = [one.table(context.store) for one in completed_rounds(record)]
+    tables = [one.table(context.store, whole=True) for one in completed_rounds(record)]
     if not any(table.ran for table in tables):
         raise Refusal(
             f"No report of run {record.id} names a test. Set report, and run it again.", Exit.NO_EVIDENCE

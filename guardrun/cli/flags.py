@@ -15,7 +15,7 @@ RUN_MEANING = "an id, a name, or last for your lane's newest"
 COMMON = {
     *("name", "key", "after", "at", "until", "repeat", "against", "fail_first", "ref", "reuse"),
     *("lane", "slots", "priority", "timeout", "stall", "memory", "jvm_heap", "jvm_mode", "disk_floor"),
-    *("report", "snapshot", "on"),
+    *("report", "snapshot", "on", "test_timeout", "fail_fast"),
 }
 
 

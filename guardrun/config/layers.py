@@ -17,8 +17,8 @@ from guardrun.errors import Refusal, suggestion
 SYSTEM_FILE = Path("/etc/guardrun/config.toml")
 CHECKOUT_FILE = "guardrun.toml"
 # guardrun gives these to jobs and hooks, which may call guardrun in turn.
-OWN_VARIABLES = frozenset(map(variable_for, ("run_id", "round", "injected", "verdict", "message")))
-
+_OF_A_JOB = ("run_id", "round", "injected", "events", "select", "checkout", "other_checkouts", "anew")
+OWN_VARIABLES = frozenset(map(variable_for, (*_OF_A_JOB, "verdict", "message")))
 # Is told of each thing that is wrong. If it returns, that thing is skipped.
 Complain = Callable[[str], None]
 
@@ -112,6 +112,8 @@ def _load_file(path: Path, environment: Mapping[str, str]) -> Loaded:
 
 def from_environment(environment: Mapping[str, str], complain: Complain) -> Layer:
     given = {name: text for name in DECLARED if (text := environment.get(variable_for(name)))}
+    if os.path.isabs(given.get("select", "")):  # a job's file of selected tests, and not the setting
+        del given["select"]
     # A path is often new with each job, as from mktemp, so the cache would never have it.
     paths = {name: text for name, text in given.items() if DECLARED[name].kind is PATH}
     variables = {variable_for(name): text for name, text in given.items() if name not in paths}

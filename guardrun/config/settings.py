@@ -124,6 +124,8 @@ class Settings(NamedTuple):
     round_timeout: float | None = setting(
         None, optional(DEADLINE), TIME, "stop one round of --repeat or --prove after this long",
         inherited=True)
+    test_timeout: float | None = setting(
+        None, optional(DEADLINE), TIME, "stop the job when one test has run for this long", inherited=True)
     stall: float | None = setting(
         15 * MINUTE, optional(DEADLINE), TIME,
         "stop a job that prints nothing and uses under 2% of a core for this long", inherited=True)
@@ -197,10 +199,15 @@ class Settings(NamedTuple):
     report: tuple[str, ...] = setting(
         (), several(GLOB), RESULTS,
         "judge the run by these JUnit or kompile XML files; auto finds them, and !GLOB leaves some out")
+    probes: bool = setting(
+        True, BOOLEAN, RESULTS, "add a listener to the job's test tools, to know each test as it happens",
+        inherited=True)
+    fail_fast: bool = setting(
+        False, BOOLEAN, RESULTS, "stop the job as soon as a test fails")
     artifact: tuple[str, ...] = setting(
         (), several(GLOB), RESULTS, "keep a copy of these files with the run")
     expect_tests: int = setting(
-        1, kinds.count(1), RESULTS, "give no pass unless the reports show that this many tests ran")
+        1, kinds.count(1), RESULTS, "give no pass unless this many tests are known to have run")
     repeated_rows: str = setting(
         "auto", kinds.choice("auto", "retries", "tests"), RESULTS,
         "what a report's rows with one name are; auto goes by the tool that wrote it")

@@ -44,6 +44,8 @@ def take_over(
     journal, settings = claimed.journal, claimed.settings
     claimed.events.note("taken_over", cause=why.cause)
     has_exited = journal.job.status is not None and journal.breach is None
+    if not has_exited:
+        claimed.stop_begins()
     stopped = stop_tree(tree, stop_signal(settings), settings.grace, linger=has_exited, in_a_hurry=in_a_hurry)
     entries = Ledger(claimed.run).read()
     unknown = [ProcessName(identity.pid, name) for identity, name in entries.items() if identity.is_foreign]

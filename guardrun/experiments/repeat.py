@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from guardrun.config.settings import Settings
 from guardrun.experiments.steps import Conclusion, Played, Sources, Step, cut_short
-from guardrun.model import Breach, Outcome, Round, Verdict
+from guardrun.model import Breach, Round, Verdict
 from guardrun.words import counted
 
 
@@ -44,7 +44,7 @@ class Repeat(NamedTuple):
         if breach:
             return cut_short(played, breach)
         rounds, last = [one.ending for one in played], played[-1].ending
-        if last.outcome is not Outcome.COMPLETED and not (self.keep_going and len(rounds) == self.repeat):
+        if last.was_stopped and not (self.keep_going and len(rounds) == self.repeat):
             return Conclusion(last._replace(message=f"Round {last.number}: {last.message}"))
         if len(rounds) < self.repeat:
             summary = f"Round {last.number:,} of {self.repeat:,} did not pass, so no more were run"
@@ -61,7 +61,7 @@ class Repeat(NamedTuple):
 
 
 def _is_stop_from_outside(ending: Round) -> bool:
-    return ending.outcome is not Outcome.COMPLETED and not (ending.reason and ending.reason.is_hang)
+    return ending.was_stopped and not (ending.reason and ending.reason.is_of_the_tests)
 
 
 EXPERIMENT = Repeat

@@ -8,6 +8,7 @@ from guardrun.model import Breach, Role, Round, Verdict
 from guardrun.results.table import Table
 from guardrun.results.verdict import stopped
 from guardrun.store.snapshots import Bench, Frozen
+from guardrun.tools.selection import Selection
 
 
 class Step(NamedTuple):
@@ -18,6 +19,7 @@ class Step(NamedTuple):
     bench: Bench = Bench.OWN
     title: str = ""  # for the line that says how it ended
     number: int | None = None  # the job's GUARDRUN_ROUND
+    selection: Selection | None = None  # within the run's own
 
 
 class Played(NamedTuple):

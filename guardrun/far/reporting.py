@@ -24,6 +24,7 @@ def progress_of(standing: Standing, cursor: int) -> tuple[Progress, bytes]:
         run_id=run.id,
         waiting_for=status.waiting_for if status else None,
         readings=_readings(status) if status else None,
+        tests=run.tests_so_far(),
     )
     if journal and journal.started_at and journal.round:
         progress = progress._replace(seconds_since_start=time.time() - epoch(journal.started_at))

@@ -18,6 +18,7 @@ from guardrun.store import accepting
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.far import Key
 from guardrun.store.request import Request, lasting_variables
+from guardrun.store.run import GIVEN_FILES
 
 Keeper = TypeVar("Keeper")
 # They name the connection, which the job outlives.
@@ -66,7 +67,8 @@ def _plan(context: Context, key: Key, order: Order) -> Plan:
     )
     require_agent(request.settings)
     assert request.snapshot
-    return Plan(request, Caller(environment, request.umask), {}, request.snapshot.source)
+    files = {name: order.files[name].encode() for name in GIVEN_FILES if name in order.files}
+    return Plan(request, Caller(environment, request.umask), files, request.snapshot.source)
 
 
 def _settings(context: Context, order: Order) -> Settings:

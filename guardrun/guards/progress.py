@@ -1,14 +1,18 @@
 """Time: the deadlines, and the watchdog for a job that has stopped making progress."""
 
 import re
+import zlib
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from guardrun.config.settings import Settings
 from guardrun.config.units import duration, local_time
 from guardrun.model import Breach, Exit, Reason
+from guardrun.words import listed
 
 IDLE_SHARE = 0.02  # of one core
 LONGEST_NOTICE = 4096
+MOST_HUNG = 100  # the journal has little room
 
 
 class Progress(NamedTuple):
@@ -78,6 +82,20 @@ def check_round_timeout(round_seconds: float, settings: Settings) -> Breach | No
         return None
     cause = f"the round was still running after {duration(settings.round_timeout)}"
     return _hung(Reason.TIMEOUT, cause, "round_timeout")
+
+
+def check_tests(late: Mapping[str, str], first_failure: str | None, settings: Settings) -> Breach | None:
+    """`late` has the names of the tests that are over test_timeout, by their ids."""
+    if settings.fail_fast and first_failure:
+        return Breach(Reason.FIRST_FAILURE, f"{first_failure} failed, and fail_fast is set", "", Exit.FAILED)
+    if not late or not settings.test_timeout:
+        return None
+    cause = f"{listed([*late.values()], 3)} ran for more than {duration(settings.test_timeout)}"
+    return _hung(Reason.TIMEOUT, cause, "test_timeout")._replace(hung=tuple(map(checksum, late))[:MOST_HUNG])
+
+
+def checksum(test: str) -> int:
+    return zlib.crc32(ascii(test).encode())
 
 
 def check_until(wall_clock: float, until: float | None) -> Breach | None:

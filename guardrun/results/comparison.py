@@ -1,11 +1,12 @@
 """Whose failure is it? Compares the tests of two runs, or of the two sides of `--against`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from guardrun.model import Comparison, FailureRate
-from guardrun.results.table import Table
+from guardrun.results.dialects.traces import fail_alike
+from guardrun.results.table import Result, Table, aligned
 from guardrun.words import counted, listed
 
 NAMED_TESTS = 5
@@ -16,40 +17,58 @@ class Side(NamedTuple):
 
     runs: Counter[str]
     failures: Counter[str]
-    is_built: bool = True  # no round reported a failure to build
+    is_built: bool  # no round reported a failure to build
+    tests: dict[str, Result]  # with a failure of each, if it has one
+    unfinished: int
 
     @classmethod
     def of(cls, tables: Sequence[Table]) -> "Side":
         runs = Counter(key for table in tables for key in table.ran)
-        failures = Counter(key for table in tables for key in table.failed)
-        return cls(runs, failures, all(table.is_built for table in tables))
+        failed = [item for table in tables for item in table.failed.items()]
+        tests = {key: test for table in tables for key, test in table.ran.items()} | dict(failed)
+        unfinished = min((table.counts.unfinished for table in tables), default=0)
+        return cls(
+            runs,
+            Counter(key for key, _ in failed),
+            all(table.is_built for table in tables),
+            tests,
+            unfinished,
+        )
 
 
 def sides(base: Sequence[Table], mine: Sequence[Table]) -> tuple[Side, Side]:
     """Of each side's rounds."""
-    return Side.of(base), Side.of(mine)
+    tables = aligned([*base, *mine])
+    return Side.of(tables[: len(base)]), Side.of(tables[len(base) :])
 
 
 def compare(base: Side, mine: Side, commit: str | None, base_name: str) -> Comparison:
-    new = sorted(mine.failures.keys() - base.failures.keys())
+    tests = base.tests | mine.tests
+
+    def names(keys: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted(tests[key].name for key in keys))
+
+    new, old = mine.failures.keys() - base.failures.keys(), mine.failures.keys() & base.failures.keys()
     not_run = base.runs.keys() - mine.runs.keys()
     comparison = Comparison(
         base=commit,
-        new=tuple(new),
-        also_on_base=tuple(sorted(mine.failures.keys() & base.failures.keys())),
-        fixed=tuple(sorted(base.failures.keys() - mine.failures.keys() - not_run)),
-        not_run=tuple(sorted(not_run)),
+        new=names(new),
+        also_on_base=names(old),
+        fixed=names(base.failures.keys() - mine.failures.keys() - not_run),
+        not_run=names(not_run),
         base_name=base_name,
-        not_on_base=tuple(test for test in new if test not in base.runs),
+        not_on_base=names(new - base.runs.keys()),
+        differs=names(key for key in old if not fail_alike(base.tests[key], mine.tests[key])),
+        unfinished=mine.unfinished,
     )
-    failing = sorted(mine.failures.keys() | base.failures.keys())
-    if not any(side.runs[test] > 1 for side in (base, mine) for test in failing):
+    failing = mine.failures.keys() | base.failures.keys()
+    if not any(side.runs[key] > 1 for side in (base, mine) for key in failing):
         return comparison
     rates = (
-        FailureRate(test, mine.failures[test], mine.runs[test], base.failures[test], base.runs[test])
-        for test in failing
+        FailureRate(tests[key].name, mine.failures[key], mine.runs[key], base.failures[key], base.runs[key])
+        for key in failing
     )
-    return comparison._replace(rates=tuple(rates))
+    return comparison._replace(rates=tuple(sorted(rates)))
 
 
 def did_not_build(base: Side, mine: Side) -> bool:
@@ -62,7 +81,7 @@ def sentence(comparison: Comparison) -> str:
     """As in "2 failures are new: a, b; 1 also fails on main (3fa9c1e): c."."""
     base = with_commit(comparison.base_name or "the base", comparison.base)
     new, old, fixed = comparison.new, comparison.also_on_base, comparison.fixed
-    parts = ["No failure is new"]
+    parts = ["No failure is new" if comparison.is_nothing_new else "A failure may be new"]
     if new:
         parts = [f"{counted(len(new), 'failure')} {_verb(new, 'is', 'are')} new: {listed(new, NAMED_TESTS)}"]
     if absent := comparison.not_on_base:
@@ -74,6 +93,10 @@ def sentence(comparison: Comparison) -> str:
         parts.append(f"none also fails on {base}")
     else:
         parts[0] += f" since {base}"
+    if differs := comparison.differs:
+        parts.append(f"{listed(differs, NAMED_TESTS)} {_verb(differs, 'fails', 'fail')} in another way there")
+    if comparison.unfinished:
+        parts.append(f"{counted(comparison.unfinished, 'test')} gave no result here")
     if fixed:
         parts.append(f"{len(fixed):,} that failed there now {_verb(fixed, 'passes', 'pass')}")
     return "; ".join(parts) + "."

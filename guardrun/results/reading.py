@@ -25,6 +25,16 @@ LISTED_FAILURES = 50
 Files = Mapping[Path, os.stat_result]
 
 
+class Heard(NamedTuple):
+    """What a round's events say beside its tests."""
+
+    has_tests: bool = True
+    has_reports: bool = False  # the table rests on reports too
+    is_filtered: bool = False
+    is_idle: bool = False  # the runner was asked only to list the tests, or the like
+    problem: str | None = None
+
+
 class Findings(NamedTuple):
     """What a round's reports say. `table` is None if none could be read."""
 
@@ -41,6 +51,11 @@ class Findings(NamedTuple):
     unwritten: tuple[str, ...] = ()  # reports that were named, and that the round did not write
     disputed: Doubt | None = None  # about reports that another run may have written
     notes: tuple[str, ...] = ()
+    heard: Heard | None = None  # if the job's runner spoke, in which case `table` has its tests too
+
+    @property
+    def has_reports(self) -> bool:
+        return self.heard.has_reports if self.heard else self.table is not None
 
     @property
     def tests(self) -> Tests | None:

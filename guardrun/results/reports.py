@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun import codec
+from guardrun.model import TestsSoFar
 from guardrun.results.authorship import judge_authorship
 from guardrun.results.dialects.rows import Doubt
+from guardrun.results.dialects.traces import most_telling
 from guardrun.results.finding import (
     Search,
     discover_reports,
@@ -21,6 +23,7 @@ from guardrun.results.finding import (
     find_reports,
     is_discovering,
 )
+from guardrun.results.hearing import SHOWN_SO_FAR
 from guardrun.results.reading import (
     MOST_FILES,
     TOO_MANY_FILES,
@@ -29,6 +32,7 @@ from guardrun.results.reading import (
     read_reports,
     shown,
 )
+from guardrun.results.table import Result, Table
 from guardrun.store import log, released
 from guardrun.store.files import remove, write_file
 from guardrun.store.request import Request
@@ -142,6 +146,31 @@ def read_written(written: Written, request: Request, began: float | None) -> Fin
         disputed=known.disputed,
         notes=known.notes,
     )
+
+
+class ReportsSoFar:
+    """For a runner that cannot be heard, and that writes a report as each class ends."""
+
+    def __init__(self, run: Run, request: Request) -> None:
+        self._run, self._request = run, request
+        self._tests: dict[Path, tuple[Signature, list[Result]]] = {}
+        self._so_far: TestsSoFar | None = None
+        self._next_at = 0.0
+
+    def read(self) -> TestsSoFar | None:
+        """It spends at most a twentieth of the time."""
+        if (began := time.monotonic()) < self._next_at:
+            return self._so_far
+        since, request = round_start(self._run).time or inf, self._request
+        for path, status in discover_reports(request, DISCOVERY_SECONDS, since).files.items():
+            if status.st_mtime >= since and self._tests.get(path, [None])[0] != _signature(status):
+                table = read_reports({path: status}, request.cwd, request.settings).table or Table()
+                self._tests[path] = _signature(status), table.results
+        # By name, since some tools write each test into several files.
+        if tests := Table(test for _, results in self._tests.values() for test in results).worst.values():
+            self._so_far = TestsSoFar("testing", Table(tests).counts, most_telling(tests, SHOWN_SO_FAR))
+        self._next_at = time.monotonic() + max(0.5, 20 * (time.monotonic() - began))
+        return self._so_far
 
 
 def is_taken_for_up_to_date(report: Path) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from guardrun.model import Outcome, Record, Role, Round
+from guardrun.model import Outcome, Record, Role, Round, Verdict
 from guardrun.results.table import Table
 from guardrun.results.table_files import load_table
 from guardrun.store.state import Store
@@ -26,4 +26,9 @@ def own_rounds(record: Record) -> Sequence[OwnRound]:
 
 def completed_rounds(record: Record) -> list[OwnRound]:
     """Those with tests that can be believed. One that failed while its job was being stopped says nothing."""
-    return [one for one in own_rounds(record) if one.ending.tests and one.ending.outcome is Outcome.COMPLETED]
+    return [
+        one
+        for one in own_rounds(record)
+        if one.ending.tests
+        and (one.ending.outcome is Outcome.COMPLETED or one.ending.verdict is Verdict.FAIL)
+    ]

@@ -1,17 +1,21 @@
 """The one table of tests. It alone says which have passed, failed, were flaky or hung."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from guardrun.model import Tests
+from guardrun.tools.tool import Chosen
 
 
 class Status(IntEnum):
-    """From best to worst. The names are the counts of `Tests`."""
+    """Of two results for one test, the later in this list stands. Most are counts of `Tests`."""
 
+    left_out = -3  # by guardrun's own selection
+    planned = -2
+    cut_off = -1  # by a stop that was not its fault
     filtered = 0
     skipped = 1
     passed = 2
@@ -21,6 +25,11 @@ class Status(IntEnum):
     errored = 6
     build_failures = 7
     hung = 8
+    crashed = 9  # its runner ended in the middle of it
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self in (Status.planned, Status.cut_off, Status.hung, Status.crashed)
 
     @property
     def is_failure(self) -> bool:
@@ -56,6 +65,7 @@ class Result(NamedTuple):
     origin: Origin = Origin()
     seconds: float | None = None
     detail: Detail = Detail()
+    id: str = ""  # its runner's, if that was heard
 
     @property
     def method(self) -> str:
@@ -63,17 +73,40 @@ class Result(NamedTuple):
 
 
 class Table:
-    """A round's tests. Of those that cannot be told apart, the worst stands for all."""
+    """A round's tests, in the order in which they ran. Of those that cannot be told apart, the worst stands
+    for all.
 
-    def __init__(self, results: Iterable[Result] = (), *, fail_on_flaky: bool = False) -> None:
-        self.results, self.fail_on_flaky = list(results), fail_on_flaky
+    They go by their names, which last from one tool and release to the next, unless it is `by_id`.
+    """
+
+    def __init__(
+        self,
+        results: Iterable[Result] = (),
+        *,
+        fail_on_flaky: bool = False,
+        selects: bool = False,
+        by_id: bool = False,
+    ) -> None:
+        self.results, self.fail_on_flaky, self._is_by_id = list(results), fail_on_flaky, by_id
+        self.selects = selects  # its runner takes a selection of ids
+
+    def with_results(self, results: Iterable[Result]) -> "Table":
+        return Table(results, fail_on_flaky=self.fail_on_flaky, selects=self.selects)
+
+    def chosen(self, test: Result) -> Chosen:
+        return Chosen(test.name, test.origin.classname, test.id if self.selects else "")
+
+    @cached_property
+    def by_id(self) -> "Table":
+        return Table(self.results, fail_on_flaky=self.fail_on_flaky, selects=self.selects, by_id=True)
 
     @cached_property
     def worst(self) -> dict[str, Result]:
         found: dict[str, Result] = {}
         for result in self.results:
-            if found.setdefault(result.name, result).status < result.status:
-                found[result.name] = result
+            key = (self._is_by_id and result.id) or result.name
+            if found.setdefault(key, result).status < result.status:
+                found[key] = result
         return found
 
     @cached_property
@@ -93,7 +126,16 @@ class Table:
     def hung(self) -> dict[str, Result]:
         return self._with(Status.hung)
 
+    @cached_property
+    def crashed(self) -> dict[str, Result]:
+        return self._with(Status.crashed)
+
     @property
+    def cut_off(self) -> list[str]:
+        """The names of those that had started, and have no result."""
+        return [one.name for one in self.results if one.status.is_unfinished and one.status > Status.planned]
+
+    @cached_property
     def ran(self) -> dict[str, Result]:
         return self.passed | self.failed
 
@@ -108,12 +150,7 @@ class Table:
 
     @cached_property
     def counts(self) -> Tests:
-        counts = {
-            status.name: count for status, count in self._statuses.items() if status.name in Tests._fields
-        }
-        return Tests(
-            **counts, extra_attempts=sum(result.extra_attempts for result in self.results), partial=False
-        )
+        return counts_of(self._statuses, sum(result.extra_attempts for result in self.results))
 
     @cached_property
     def _failing(self) -> set[Status]:
@@ -131,6 +168,20 @@ class Table:
         return {key: result for key, result in self.worst.items() if result.status in statuses}
 
 
+def counts_of(statuses: Mapping[Status, int], extra_attempts: int) -> Tests:
+    counts: dict[str, Any] = {
+        status.name: n for status, n in statuses.items() if status.name in Tests._fields
+    }
+    unfinished = sum(count for status, count in statuses.items() if status.is_unfinished)
+    return Tests(**counts, extra_attempts=extra_attempts, unfinished=unfinished)
+
+
+def aligned(tables: Sequence[Table]) -> list[Table]:
+    """So that one key means one test in all of them: by id, if each of them was heard."""
+    are_heard = all(any(one.id for one in table.results) for table in tables if table.results)
+    return [table.by_id if are_heard else table for table in tables]
+
+
 def is_named(test: str, wanted: str) -> bool:
     """The whole name or its last parts, with or without parameters."""
     wanted = _dotted(wanted)
@@ -139,4 +190,4 @@ def is_named(test: str, wanted: str) -> bool:
 
 
 def _dotted(name: str) -> str:
-    return name.replace("::", ".").replace("#", ".")
+    return name.replace("::", ".").replace("#", ".").replace(" > ", ".")

@@ -7,12 +7,12 @@ of the same length with the rest. Lists of plain values are what JSON loads fast
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from guardrun import codec
 from guardrun.config.units import MIB
 from guardrun.host.folders import disk_usage
+from guardrun.host.secrets import Secrets
 from guardrun.model import Failure
 from guardrun.results.dialects.traces import describe
 from guardrun.results.table import Detail, Origin, Result, Status, Table
@@ -31,25 +31,40 @@ class TracedFailure(NamedTuple):
 
 def save_table(run: Run, number: int, table: Table) -> None:
     """Raises an OSError if it cannot be kept."""
-    by_status: dict[Status, list[Result]] = {}
-    for result in table.results:
-        by_status.setdefault(result.status, []).append(result)
-    places: dict[Origin, int] = {}
-    content: dict[str, object] = {}
-    details = {}
-    for status, tests in by_status.items():
-        content[status.name] = [test.name for test in tests]
-        details[status.name] = {
-            "seconds": [test.seconds for test in tests],
-            "origins": [places.setdefault(test.origin, len(places)) for test in tests],
-        }
-    content |= {"details": details, "origins": list(places), "fail_on_flaky": table.fail_on_flaky}
     if disk_usage(run.results_folder) >= RESULTS_PER_RUN:
         raise OSError("the run's earlier rounds have used the room for them")
     run.results_folder.mkdir(exist_ok=True)
-    write_file(tests_file(run, number), json.dumps(content, separators=(",", ":")).encode())
-    bad = [table.results[place] for place in _places_of_failures(table.results)]
-    _save_failures(failures_file(run, number), run.secrets().masked_in(bad))
+    tests, failures = encoded(table, run.secrets())
+    write_file(tests_file(run, number), tests)
+    if failures:
+        try:
+            write_file(failures_file(run, number), failures)
+        except OSError:  # the record lists the failures too, and only their traces are lost
+            remove(failures_file(run, number))
+
+
+def encoded(table: Table, secrets: Secrets) -> tuple[bytes, bytes]:
+    """The content of its file of tests, and of its file of failures."""
+    by_status: dict[Status, dict[int, Result]] = {}
+    for place, result in enumerate(table.results):
+        by_status.setdefault(result.status, {})[place] = result
+    origins: dict[Origin, int] = {}
+    content: dict[str, object] = {}
+    details = {}
+    for status, tests in by_status.items():
+        content[status.name] = [test.name for test in tests.values()]
+        details[status.name] = {
+            "seconds": [test.seconds for test in tests.values()],
+            "origins": [origins.setdefault(test.origin, len(origins)) for test in tests.values()],
+            "ids": [test.id for test in tests.values()],
+            "places": [*tests],
+            "retries": [test.extra_attempts for test in tests.values()],
+        }
+    content |= {"details": details, "origins": list(origins)}
+    content |= {"fail_on_flaky": table.fail_on_flaky, "selects": table.selects}
+    bad = secrets.masked_in([table.results[place] for place in _places_of_failures(table.results)])
+    failures = [TracedFailure(describe(test), test.detail.traces) for test in bad]
+    return json.dumps(content, separators=(",", ":")).encode(), codec.line(failures) if failures else b""
 
 
 def _places_of_failures(results: Sequence[Result]) -> list[int]:
@@ -60,20 +75,11 @@ def _places_of_failures(results: Sequence[Result]) -> list[int]:
     return sorted(places, key=lambda place: -results[place].status)[:MOST_TRACED]
 
 
-def _save_failures(path: Path, tests: Sequence[Result]) -> None:
-    if not tests:
-        return
-    failures = [TracedFailure(describe(test), test.detail.traces) for test in tests]
-    try:
-        write_file(path, codec.line(failures))
-    except OSError:
-        remove(path)  # the record lists the failures too, and only their traces are lost
-
-
 def load_table(run: Run, number: int, *, whole: bool = False) -> Table:
     """Empty if the round stored none, or the file is damaged.
 
-    A `whole` one is for selecting and comparing tests: it has their failures, and the secrets in their names.
+    A `whole` one is for selecting and comparing tests: it has their order, their failures, and the secrets in
+    their names.
     """
     try:
         stored = tests_file(run, number).read_bytes()
@@ -84,26 +90,35 @@ def load_table(run: Run, number: int, *, whole: bool = False) -> Table:
         results = [
             one for status in Status if status.name in content for one in _results(content, status, origins)
         ]
+        if whole:
+            places = [
+                p for status in Status for p in content["details"].get(status.name, {}).get("places", ())
+            ]
+            results = _with_failures(results, load_failures(run, number))
+            results = [one for _, one in sorted(zip(places, results, strict=True))] if places else results
     except (OSError, ValueError, AttributeError, TypeError, LookupError, RecursionError):
         return Table()
-    if whole:
-        for place, (failure, traces) in zip(
-            _places_of_failures(results), load_failures(run, number), strict=False
-        ):
-            results[place] = results[place]._replace(
-                message=failure.message, detail=Detail(failure.type or "", traces)
-            )
-    return Table(results, fail_on_flaky=content["fail_on_flaky"])
+    return Table(results, fail_on_flaky=content["fail_on_flaky"], selects=content.get("selects", False))
+
+
+def _with_failures(results: list[Result], failures: Sequence[TracedFailure]) -> list[Result]:
+    for place, (failure, traces) in zip(_places_of_failures(results), failures, strict=False):
+        results[place] = results[place]._replace(
+            message=failure.message, detail=Detail(failure.type or "", traces)
+        )
+    return results
 
 
 def _results(content: Any, status: Status, origins: list[Origin]) -> list[Result]:
     names, details, no_detail = content[status.name], content["details"][status.name], Detail()
     if type(names) is not list or not set(map(type, names)) <= {str}:
         raise TypeError("not a list of names")
+    ids, retries = details.get("ids", [""] * len(names)), details.get("retries", [0] * len(names))
+    columns = zip(names, retries, details["origins"], details["seconds"], ids, strict=True)
     # Not Result(…), which takes three times as long, and `tests` loads a million.
     return [
-        tuple.__new__(Result, (name, status, "", 0, origins[origin], seconds, no_detail))
-        for name, seconds, origin in zip(names, details["seconds"], details["origins"], strict=True)
+        tuple.__new__(Result, (name, status, "", extra, origins[origin], seconds, no_detail, test_id))
+        for name, extra, origin, seconds, test_id in columns
     ]
 
 

@@ -36,7 +36,7 @@ from guardrun.store.phase import Answer, Event, Phase, answer, phase_of
 from guardrun.store.publisher import Publisher
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
-from guardrun.store.run import Journal, Run
+from guardrun.store.run import Journal, Run, job_events_file
 from guardrun.store.state import Store
 
 MOST_NOTES = 20
@@ -126,6 +126,7 @@ class ClaimedRun:
                 job_ended_at=None,
                 breach=None,
                 trouble=None,
+                heard_until=None,
             )
         )
         self._follow_workspace()
@@ -136,6 +137,13 @@ class ClaimedRun:
     def round_is_over(self, job: JobExit, breach: Breach | None) -> None:
         """Which came first: the job's own exit, or a reason to stop it."""
         self._write_journal(self.journal._replace(job=job, job_ended_at=time.time(), breach=breach))
+
+    def stop_begins(self) -> None:
+        """A test that fails from now on may do so because of the stop."""
+        if self.journal.heard_until is None:
+            with suppress(OSError):
+                size = job_events_file(self.run, self.journal.round).stat().st_size
+                self._write_journal(self.journal._replace(heard_until=size))
 
     def stopped_job_exited(self, job: JobExit) -> None:
         self._write_journal(self.journal._replace(job=job))
@@ -278,6 +286,7 @@ class ClaimedRun:
                 failures=ending.failures,
                 evidence=ending.evidence,
                 hung=ending.hung,
+                cut_off=ending.cut_off,
                 started_at=self.journal.started_at if has_run else None,
                 finished_at=timestamp(self.journal.released_at),
             )

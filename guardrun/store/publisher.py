@@ -5,10 +5,11 @@ import time
 from contextlib import suppress
 from functools import cached_property
 
+from guardrun import codec
 from guardrun.host.identity import myself
-from guardrun.model import Wait, WaitKind
-from guardrun.store.files import FixedFile
-from guardrun.store.run import LiveStatus, Run
+from guardrun.model import TestsSoFar, Wait, WaitKind
+from guardrun.store.files import FixedFile, remove, replace_file
+from guardrun.store.run import HeardAt, LiveStatus, Run
 
 
 class Publisher:
@@ -17,6 +18,7 @@ class Publisher:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._status = LiveStatus(myself().identity, at=0.0)
+        self._tests: TestsSoFar | None = None
 
     def publish_keeper(self) -> None:
         self._publish(self._status._replace(keeper_pid=os.getpid()))
@@ -40,6 +42,15 @@ class Publisher:
                 memory=memory, cpu_share=cpu_share, output_at=output_at, ends_at=ends_at, stopping=stopping
             )
         )
+
+    def publish_tests(self, so_far: TestsSoFar | None) -> None:
+        """In a file of their own, since the scheduler reads the other for every run."""
+        before, self._tests = self._tests, so_far
+        with suppress(OSError):
+            if so_far and so_far != before:
+                replace_file(self._run / "so-far.json", codec.line(HeardAt(time.time(), so_far)), sync=False)
+            elif before and not so_far:
+                remove(self._run / "so-far.json")
 
     def publish_memory(self, memory: int) -> None:
         self._publish(self._status._replace(memory=memory))

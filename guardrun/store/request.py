@@ -64,6 +64,7 @@ class Request(NamedTuple):
     spinners: int = 0
     ref: str | None = None  # as it was typed; `snapshot` has the commit
     rerun_of: str | None = None
+    selection: str | None = None  # a fingerprint of the tests that it is to run, if not all
     nested: bool = False  # it has the turn already
     inside: str | None = None  # the run whose job started it
     inputs: str | None = None  # a fingerprint of its variables and its ignored files, for --reuse
@@ -92,6 +93,11 @@ class Request(NamedTuple):
         return self.experiment.kind != Design().kind
 
     @property
+    def goes_by_exit_code(self) -> bool:
+        """As --no-report asks."""
+        return not self.settings.report and "report" in self.origins
+
+    @property
     def is_remote(self) -> bool:
         return self.settings.on != "local"
 
@@ -109,6 +115,8 @@ class Request(NamedTuple):
         """Equal for runs of the same job: one command, directory within the checkout, PATH and JAVA_HOME."""
         directory = os.path.relpath(self.cwd, self.checkout)
         parts = (directory, self.variables.get("PATH"), self.variables.get("JAVA_HOME"), *self.command)
+        if self.selection:
+            parts = (self.selection, *parts)
         if self.is_remote:  # another machine has other tools, and takes another time
             parts = (self.settings.on, *parts)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
@@ -184,5 +192,4 @@ def moved_cache(cache: Path, checkout: Path, workspace: Path) -> Path:
 def is_test_run(request: Request, record: Record) -> bool:
     """Unlike a formatter or a `git pull`, whose job it may be to change the source."""
     settings = request.settings
-    is_told_apart = settings.light or (not settings.report and "report" in request.origins)
-    return not is_told_apart and bool(settings.report or record.tests)
+    return not (settings.light or request.goes_by_exit_code) and bool(settings.report or record.tests)

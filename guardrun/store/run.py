@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
@@ -14,7 +15,7 @@ from guardrun.errors import Refusal, explain
 from guardrun.host.folders import disk_usage
 from guardrun.host.identity import Identity
 from guardrun.host.secrets import Secrets, chunks_of
-from guardrun.model import Breach, JobExit, MachineTrouble, Record, Role, Wait
+from guardrun.model import Breach, JobExit, MachineTrouble, Record, Role, TestsSoFar, Wait
 from guardrun.store import released
 from guardrun.store.files import (
     Claim,
@@ -30,6 +31,8 @@ from guardrun.store.request import Request
 
 T = TypeVar("T")
 RESERVE_BYTES = 32 << 10
+SELECTION_FILE = "selection.json"
+GIVEN_FILES = (SELECTION_FILE,)  # a run is accepted with them, and they travel with it
 _BULK = ("log", "files", "dumps")  # what retention takes first
 
 
@@ -55,6 +58,7 @@ class Journal(NamedTuple):
     trouble: MachineTrouble | None = None  # around a job that failed by itself
     workspace: Path | None = None  # where a snapshot's job runs
     role: Role = Role.OWN  # of the round
+    heard_until: int | None = None  # the size of the job's file of events when its stop began
     released_at: float | None = None  # when it gave up its turn, ahead of its final record
     far_key: str | None = None  # of a remote run, from the moment that it may have been started there
 
@@ -74,6 +78,11 @@ class LiveStatus(NamedTuple):
     output_at: float | None = None
     stopping: bool = False
     cgroup: str = ""
+
+
+class HeardAt(NamedTuple):
+    at: float
+    so_far: TestsSoFar
 
 
 class _Part:
@@ -100,6 +109,7 @@ class Run:
     request_file = _Part("request.json")
     hook_log = _Part("on_finish.log")
     patch_file = _Part("patch.diff")
+    selection_file = _Part(SELECTION_FILE)  # the tests that it is to run, if not all
     existing_list = _Part("existing.json")  # the reports and artifacts that were there before a round
     dumps_folder = _Part("dumps")
     files_folder = _Part("files")  # copies of the job's reports and artifacts
@@ -147,6 +157,15 @@ class Run:
     def live_status(self) -> LiveStatus | None:
         return read_fixed(LiveStatus, self / "pulse")
 
+    def tests_so_far(self) -> TestsSoFar | None:
+        with suppress(Refusal):
+            at, so_far = self._load(HeardAt, "so-far.json")
+            return so_far.later(max(0, time.time() - at))
+        return None
+
+    def given_files(self) -> dict[str, bytes]:
+        return {name: (self / name).read_bytes() for name in GIVEN_FILES if (self / name).exists()}
+
     def journal(self) -> Journal | None:
         return read_fixed(Journal, self / "journal")
 
@@ -167,7 +186,8 @@ class Run:
 
     def remove_working_files(self) -> None:
         """Those that only an unfinished run needs."""
-        remove(*(self / name for name in ("reserve", "pulse", "cancel", "existing.json", "inner-stop")))
+        names = ("reserve", "pulse", "so-far.json", "cancel", "existing.json", "inner-stop")
+        remove(*(self / name for name in names))
 
     def bulk_size(self) -> int:
         return sum(disk_usage(self / name) for name in _BULK)
@@ -228,6 +248,14 @@ class Run:
 
 def tests_file(run: Run, number: int) -> Path:
     return run.results_folder / f"round-{number}.json"
+
+
+def job_events_file(run: Run, number: int) -> Path:
+    return run.scratch_folder / f"events-{number}.jsonl"
+
+
+def job_selection_file(run: Run, number: int) -> Path:
+    return run.scratch_folder / f"select-{number}.json"
 
 
 def failures_file(run: Run, number: int) -> Path:

@@ -127,3 +127,7 @@ class Store:
                 pass
             except Damaged as damaged:
                 on_damaged(damaged)
+
+
+def probes_folder(state_dir: Path) -> Path:
+    return state_dir / "probes"

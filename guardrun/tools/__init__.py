@@ -16,7 +16,9 @@ PROGRAMS = {
     "maven": ("mvn", "mvnw", "mvnd"),
     "gradle": ("gradle", "gradlew"),
     "pytest": ("pytest", "py.test"),
-    "node": ("node",),
+    "node": ("node", "npm", "npx", "pnpm", "yarn", "jest", "vitest"),
+    "cargo": ("cargo",),
+    "go": ("go",),
     "sbt": ("sbt",),
 }
 USUAL_SUITES = ("scripts/test.bash", "mvn", "gradle")  # what `guarded_commands` is, unless it is set

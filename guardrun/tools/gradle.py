@@ -8,7 +8,7 @@ from pathlib import Path
 from guardrun.guards.jvm import property_option
 from guardrun.tools.commands import operands, with_previous, without_option
 from guardrun.tools.junit import jvm_method, report_of
-from guardrun.tools.tool import Chosen, Failed, Setup, Tool, beside
+from guardrun.tools.tool import Chosen, Failed, Probing, Setup, Tool, beside
 
 _EXCLUDING = ("-x", "--exclude-task")
 _VALUED = (
@@ -19,6 +19,7 @@ _VALUED = (
 
 class Gradle(Tool):
     title = "Gradle"
+    hears = "Gradle (unless a script starts it)"
     build_files = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
     report_folders = ("build/test-results/**/*.xml",)
     option_variables = ("GRADLE_OPTS",)
@@ -36,7 +37,7 @@ class Gradle(Tool):
             heap_files=(checkout / "gradle.properties", *scripts),
         )
 
-    def runs_tests(self, arguments: Sequence[str]) -> bool:
+    def starts_tests(self, program: str, arguments: Sequence[str]) -> bool:
         if "-m" in arguments:  # a dry run
             return False
         excluded = [task for option, task in pairwise(arguments) if option in _EXCLUDING]
@@ -50,6 +51,12 @@ class Gradle(Tool):
             ):
                 return True
         return False
+
+    def probe_variables(self, probing: Probing) -> dict[str, str]:
+        return {"GUARDRUN_ANEW": "1"} if probing.must_run_anew else {}
+
+    def probe_arguments(self, probing: Probing) -> list[str]:
+        return ["-I", str(probing.folder / "init.gradle")]
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:
         options = (

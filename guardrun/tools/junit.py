@@ -6,6 +6,7 @@ from pathlib import Path
 
 from guardrun.tools.tool import Chosen
 
+JAR = "junit-probe.jar"  # among the probes, if guardrun was installed with a JDK at hand
 _JVM_METHOD = re.compile(r"(?P<plain>[\w$]+)(\[.*\])?|(?P<called>[^()\[\]]+)\(.*")  # pays[2], or pays(int)[2]
 _NOT_METHODS = ("initializationError", "classMethod", "executionError")  # failures of a whole class
 
@@ -17,6 +18,12 @@ def jvm_method(test: Chosen) -> str | None:
         return None
     name = found["plain"] or found["called"]
     return None if name in _NOT_METHODS else name
+
+
+def as_it_would_pass(test: Chosen) -> Chosen:
+    """The failure of a whole class has a name that no test has, so its class stands for it."""
+    is_of_the_class = test.classname and test.method in ("", test.classname, *_NOT_METHODS)
+    return test._replace(name=test.classname) if is_of_the_class else test
 
 
 def report_of(test: Chosen, reports: Iterable[Path]) -> Path | None:

@@ -1,14 +1,27 @@
 """kompile, a Kotlin build tool that projects start through their scripts/test.bash."""
 
-from collections.abc import Sequence
+import re
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from guardrun.tools.commands import has_option
-from guardrun.tools.tool import REPORT_FILE, Setup, Tool, text_of
+from guardrun.tools.tool import REPORT_FILE, Setup, Tool, Watcher, text_of
+
+if TYPE_CHECKING:
+    from guardrun.host.identity import Process
+
+RECENT_SECONDS = 60
+_TEST_RUNNER = "kompile.TestRunner"
+_BUILD_RULE = "kompile.executionenvironment.BuildscriptRunner"
 
 
 class Kompile(Tool):
     title = "kompile"
+    hears = "kompile"
     how_to_get_a_report = "If it runs kompile, that writes a report only with --log FILE.xml."
 
     def is_used_in(self, folder: Path) -> bool:
@@ -32,6 +45,64 @@ class Kompile(Tool):
             return []
         # Its script tests everything only if it gets no argument.
         return ["--log", REPORT_FILE] if given else ["--test", ".", "--log", REPORT_FILE]
+
+    def watcher(self, environment: Mapping[str, str]) -> Watcher:
+        return Attempts({"/tmp", environment.get("TMPDIR") or "/tmp"})
+
+
+class Attempts:
+    """Each attempt at a test is a JVM of its own. One that fails leaves a file; one that passes, nothing."""
+
+    def __init__(self, temp_folders: Collection[str]) -> None:
+        self._temp_folders = temp_folders
+        self._known: set[tuple[int, int, str]] = set()
+        self._running: dict[tuple[int, int, str], tuple[str, str]] = {}  # the test, and the attempt's token
+        self._left: dict[tuple[int, int, str], tuple[str, str]] = {}  # since the last look
+        self._numbers: Counter[str] = Counter()
+
+    def events(self, processes: "Sequence[Process]") -> Iterator[dict[str, object]]:
+        from guardrun.host.identity import arguments
+
+        alive = {(one.pid, one.start_ticks, one.name) for one in processes if one.name == "java"}
+        # The file may be written only after the JVM has gone, so it is looked for twice.
+        earlier, self._left = (
+            self._left,
+            {key: self._running.pop(key) for key in self._running.keys() - alive},
+        )
+        for key, (test, token) in (earlier | self._left).items():
+            if failure := self._failure(token):
+                self._left.pop(key, None)
+                yield {
+                    "event": "ended",
+                    "test": test,
+                    "status": "failed",
+                    "attempt": self._numbers[test],
+                    **failure,
+                }
+            elif key in self._left:
+                yield {"event": "left", "test": test}
+        for key in alive - self._known:
+            words = arguments(key[0])
+            if _BUILD_RULE in words or _TEST_RUNNER in words:
+                yield {"event": "runner", "test": "kompile", "selects": False, "idle": True}
+            if words[-6:-4] == [_TEST_RUNNER, "executeTest"]:
+                package = words[-4].rpartition(".")[0]
+                test = f"{package}.{words[-3]}".lstrip(".")
+                self._running[key] = test, words[-1]
+                self._numbers[test] += 1
+                yield {"event": "started", "test": test, "group": package, "attempt": self._numbers[test]}
+        self._known = alive
+
+    def _failure(self, token: str) -> dict[str, str] | None:
+        for folder in self._temp_folders:
+            for path in Path(folder).glob("test-scratch*/test_output.txt"):
+                with suppress(OSError):  # another account's
+                    text = text_of(path) if time.time() - path.stat().st_mtime < RECENT_SECONDS else ""
+                    if token in text and re.match(r"Test completed with exit code: [^0]", text):
+                        trace = text.partition("=== Child stderr (tail) ===")[2].strip()[-20_000:]
+                        thrown = re.search(r"[\w.$]+(Error|Exception)\b.*", trace)
+                        return {"message": thrown[0] if thrown else trace, "trace": trace}
+        return None
 
 
 TOOL = Kompile()

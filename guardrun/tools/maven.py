@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from guardrun.tools.commands import operands
-from guardrun.tools.junit import jvm_method, report_of
-from guardrun.tools.tool import Failed, Setup, Tool, beside
+from guardrun.tools.junit import JAR, jvm_method, report_of
+from guardrun.tools.tool import Failed, Probing, Setup, Tool, beside, text_of
 
 _TEST_GOALS = ("test", "integration-test", "verify", "package", "install", "deploy")
 _VALUED = ("-pl", "--projects", "-P", "--activate-profiles", "-f", "--file", "-rf", "--resume-from")
@@ -14,6 +14,7 @@ _VALUED = ("-pl", "--projects", "-P", "--activate-profiles", "-f", "--file", "-r
 
 class Maven(Tool):
     title = "Maven"
+    hears = "Maven"
     build_files = ("pom.xml",)
     report_folders = ("target/surefire-reports/*.xml", "target/failsafe-reports/*.xml")
     option_variables = ("MAVEN_OPTS",)
@@ -30,13 +31,24 @@ class Maven(Tool):
             heap_files=(checkout / ".mvn/jvm.config", checkout / ".mvn/maven.config", *poms),
         )
 
-    def runs_tests(self, arguments: Sequence[str]) -> bool:
+    def starts_tests(self, program: str, arguments: Sequence[str]) -> bool:
         if any(re.fullmatch(r"-D(skipTests|maven\.test\.skip)(=true)?", argument) for argument in arguments):
             return False
         return any(
             goal in _TEST_GOALS or re.search(r"(surefire|failsafe).*:(integration-)?test(@|$)", goal)
             for goal in operands(arguments, _VALUED)
         )
+
+    def probe_variables(self, probing: Probing) -> dict[str, str]:
+        jar, option = probing.folder / JAR, "maven.test.additionalClasspath"
+        files = (text_of(probing.cwd / name) for name in ("pom.xml", ".mvn/jvm.config"))
+        if not jar.exists() or any(
+            option in text for text in (probing.environment.get("MAVEN_OPTS", ""), *files)
+        ):
+            return {}  # it would displace the project's own
+        # A module may have none of the selected tests.
+        lenient = " -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false" if probing.selects else ""
+        return {"MAVEN_OPTS": f"-D{option}={jar}{lenient}"}
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:
         return {"MAVEN_OPTS": "-Dkotlin.compiler.daemon=false", "MVND_DAEMON_STORAGE": str(scratch / "mvnd")}

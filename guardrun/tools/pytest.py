@@ -6,7 +6,7 @@ from pathlib import Path
 
 from guardrun.errors import Refusal
 from guardrun.tools.commands import has_option, with_previous
-from guardrun.tools.tool import REPORT_FILE, Chosen, Failed, Setup, Tool, text_of
+from guardrun.tools.tool import REPORT_FILE, Chosen, Failed, Probing, Setup, Tool, text_of
 
 _VALUED = (
     *("-c", "-k", "-m", "-o", "-p", "--basetemp", "--confcutdir", "--config-file", "--cov", "--deselect"),
@@ -18,7 +18,9 @@ _SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
 
 class Pytest(Tool):
     title = "pytest"
+    hears = "pytest"
     report_options = ("--junitxml", "--junit-xml")
+    path_variables = ("PYTHONPATH",)
     how_to_get_a_report = "pytest writes a report only with --junitxml=FILE."
 
     def setup_in(self, checkout: Path) -> Setup | None:
@@ -30,6 +32,9 @@ class Pytest(Tool):
 
     def report_arguments(self, given: Sequence[str], checkout: Path) -> list[str]:
         return [] if has_option(given, *self.report_options) else [f"--junitxml={REPORT_FILE}"]
+
+    def probe_variables(self, probing: Probing) -> dict[str, str]:
+        return {"PYTHONPATH": str(probing.folder / "python")}
 
     def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str]:
         kept = []

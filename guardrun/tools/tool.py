@@ -1,9 +1,11 @@
 """All that guardrun can know of a build tool. Every part has a default, so a tool states only what it has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+if TYPE_CHECKING:
+    from guardrun.host.identity import Process
 REPORT_FILE = "test-results.xml"  # for the tools that write a report only when they are asked to
 LARGEST_BUILD_FILE = 1 << 20
 
@@ -25,6 +27,7 @@ class Chosen(NamedTuple):
 
     name: str
     classname: str = ""
+    id: str = ""  # if its runner selects by id
 
     @property
     def method(self) -> str:
@@ -40,12 +43,29 @@ class Failed(NamedTuple):
     checkout: Path
 
 
+class Probing(NamedTuple):
+    """What a tool goes by when it adds its probe to a round."""
+
+    folder: Path  # of the probes, with no character that needs quoting
+    environment: Mapping[str, str]  # the job's own
+    cwd: Path
+    must_run_anew: bool  # results from a cache would be no evidence
+    selects: bool
+
+
+class Watcher(Protocol):
+    def events(self, processes: "Sequence[Process]") -> Iterable[dict[str, object]]:
+        """What has happened since the last call, in the form of GUARDRUN_EVENTS."""
+
+
 class Tool:
     title = ""
+    hears = ""  # the runners that its probe follows, for `doctor`
     build_files: tuple[str, ...] = ()  # one of these marks a folder as a module
     report_folders: tuple[str, ...] = ()  # in a module, each as OUTPUT/FOLDER/PATTERN
     report_options: tuple[str, ...] = ()  # they name the file that it writes a report to
     option_variables: tuple[str, ...] = ()  # lists of options, to whose end guardrun may add
+    path_variables: tuple[str, ...] = ()  # the same for lists of folders
     how_to_get_a_report = ""
     how_to_run_again = ""  # tests that it takes to be up to date
 
@@ -53,7 +73,7 @@ class Tool:
         """None if the checkout does not use this tool."""
         return None
 
-    def runs_tests(self, arguments: Sequence[str]) -> bool:
+    def starts_tests(self, program: str, arguments: Sequence[str]) -> bool:
         return True
 
     def report_arguments(self, given: Sequence[str], checkout: Path) -> list[str]:
@@ -65,6 +85,18 @@ class Tool:
 
         None if it has no such arguments.
         """
+        return None
+
+    def probe_variables(self, probing: Probing) -> dict[str, str]:
+        """What to add to the environment so that it is heard. Empty where that could break the job."""
+        return {}
+
+    def probe_arguments(self, probing: Probing) -> list[str]:
+        """The same for a tool that no variable reaches."""
+        return []
+
+    def watcher(self, environment: Mapping[str, str]) -> Watcher | None:
+        """For a tool that can only be followed through the job's processes."""
         return None
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:

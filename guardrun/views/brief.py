@@ -1,5 +1,6 @@
 """The lines of `run --brief`: a sign of life now and then, and a summary that a model can afford to read."""
 
+import os
 import threading
 import time
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ from guardrun.views import summary
 from guardrun.views.announcer import StderrAnnouncer
 from guardrun.views.failures import failure_lines, has_failed_test, lines_of_failures
 from guardrun.views.last_output import last_output
+from guardrun.views.progress import tests_bar, tests_in_brief
 from guardrun.views.text import plain, seconds_run, seconds_waited, span
 
 SIGN_OF_LIFE_SECONDS = 90  # two minutes are promised: Gemini CLI kills a call after five silent ones
@@ -48,7 +50,11 @@ def clues_of(run: Run, record: Record) -> Clues:
     for one in own_rounds(record):
         for traced in load_failures(run, one.number):
             failures.setdefault(traced.failure.test, traced.failure)
-    new = tuple(failures.pop(test) for test in record.comparison.new if test in failures)
+    new = tuple(
+        failures.pop(test)
+        for test in (*record.comparison.new, *record.comparison.differs)
+        if test in failures
+    )
     known = tuple(failures.pop(test) for test in record.comparison.also_on_base if test in failures)
     return Clues(new, known, uncompared=tuple(failures.values()))
 
@@ -113,6 +119,10 @@ class BriefAnnouncer(StderrAnnouncer):
         self._order = threading.Lock()  # keeps a late sign of life from following the summary
 
     def tick(self) -> None:
+        """The job's output is not on the terminal, so a line there can be kept up to date."""
+        if os.isatty(2) and (so_far := self._run.tests_so_far()):
+            line = " ".join(filter(None, (tests_bar(so_far), self._run.id, tests_in_brief(so_far))))
+            self.progress(f"{self._run.id} has started.", line, news="tests")
         if time.monotonic() >= self._next_sign_at:
             with suppress(OSError):  # no thread can be had; the next tick tries again
                 threads.start(self._give_sign_of_life)
@@ -143,7 +153,8 @@ def _sign_of_life(run: Run) -> str:
     if status and status.output_at:
         silence = span(round(max(0, time.time() - status.output_at)))
         output = f"{size(log.end_of(run))} of output, the last {silence} ago"
-    return f"{record.id} has run for {span(round(seconds_run(record) or 0))}, with {output}."
+    heard = f": {tests_in_brief(so_far)}" if (so_far := run.tests_so_far()) else ""
+    return f"{record.id} has run for {span(round(seconds_run(record) or 0))}, with {output}{heard}."
 
 
 def summary_lines(record: Record, clues: Clues) -> list[str]:

@@ -7,13 +7,16 @@ from guardrun.api.status import Live
 from guardrun.config.units import size
 from guardrun.executor.local.dumps import deadlocks_in
 from guardrun.model import Evidence, Record, Verdict
+from guardrun.results.rounds import own_rounds
+from guardrun.results.table_files import load_table
 from guardrun.store.dumps import saved_dumps
 from guardrun.store.run import Run
-from guardrun.views.failures import failure_lines, has_failed_test
+from guardrun.views.failures import failure_lines, has_failed_test, lists_every_failure
 from guardrun.views.last_output import last_output
 from guardrun.views.sources import source_facts
-from guardrun.views.status import activity
+from guardrun.views.status import activity, failures_so_far
 from guardrun.views.summary import (
+    cut_off_tests,
     hung_test_lines,
     process_lines,
     result_fields,
@@ -24,6 +27,7 @@ from guardrun.words import counted, listed
 QUOTED_LINES = 10
 _EVIDENCE = {
     Evidence.REPORTS: "the job's exit code and its test reports",
+    Evidence.EVENTS: "the job's exit code, and its tests as they happened",
     Evidence.DISCOVERED: "the job's exit code alone; the counts are from reports that guardrun found",
     Evidence.EXIT_CODE: "the job's exit code alone",
 }
@@ -33,7 +37,11 @@ def explain_run(run: Run, record: Record, live: Live | None) -> list[str]:
     name = f" ({record.name})" if record.name else ""
     headline = f"Run {record.id}{name}: {result_fields(record) if record.outcome else record.state}"
     lines = [plain(headline), plain(record.message or (activity(record, live) if live else "")), ""]
-    lines += labelled(_facts(run, record))
+    so_far = [("So far", line) for line in failures_so_far(live, 10)] if live else []
+    running = [
+        ("Running", f"{test}, for {span(seconds)}") for test, seconds, _ in (live.running if live else ())
+    ]
+    lines += labelled([*so_far, *running, *_facts(run, record)])
     if record.verdict is Verdict.FAIL and has_failed_test(record):
         # A build tool's last words are about itself, and say less than the failed test does.
         lines += ["", f"`guardrun show {record.id} --test NAME` prints a test's whole failure."]
@@ -52,9 +60,11 @@ def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
     if record.evidence:
         yield "Evidence", _EVIDENCE[record.evidence]
     yield from (("Hung", line) for line in hung_test_lines(record))
+    yield from (("Cut off", test) for test in cut_off_tests(record))
     if record.tests:
         yield "Tests", counts(record.tests)
     yield from (("Tests", line) for line in failure_lines(record, 200))
+    yield from (("Failed too", test) for test in _unlisted_failures(run, record))
     for one in record.rounds or ():
         result = f"{one.reason or one.verdict}, exit {one.exit_code}  {counts(one.tests)}"
         side = ", on the base" if one.on_base else ""
@@ -74,6 +84,15 @@ def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
     if record.usage.log_dropped:
         yield "Log", f"{size(record.usage.log_dropped)} of {size(record.usage.log_bytes or 0)} was dropped"
     yield "Files", str(run.path)
+
+
+def _unlisted_failures(run: Run, record: Record) -> list[str]:
+    """A record has room only for the first ones."""
+    if lists_every_failure(record.tests, record.failures):
+        return []
+    failed = {test: None for one in own_rounds(record) for test in load_table(run, one.number).failed}
+    named = {failure.test for one in own_rounds(record) for failure in one.ending.failures}
+    return [test for test in failed if test not in named]
 
 
 def _resources(record: Record) -> Iterator[tuple[str, str]]:

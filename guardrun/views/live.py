@@ -8,7 +8,7 @@ from guardrun.api.status import Status, Unfinished
 from guardrun.store.state import Store
 from guardrun.views.last_output import latest_line
 from guardrun.views.progress import progress_bar, waiting_in_brief
-from guardrun.views.status import activity, age, machine_lines, unseen_queue
+from guardrun.views.status import activity, age, failures_so_far, machine_lines, unseen_queue
 from guardrun.views.text import plain, title, utc
 
 
@@ -21,8 +21,9 @@ def _run_lines(entry: Unfinished, lane_width: int, style: str) -> list[Text]:
     heading = _line(f"  {record.id}  {record.lane:<{lane_width}}  {age(record):>6}  {title(record, 200)}")
     heading.stylize(style, 2, 2 + len(record.id))
     doing = waiting_in_brief(live.waiting) if live.waiting else activity(record, live)
-    bar = progress_bar(record, live.expected_seconds, live.waiting)
-    return [heading, _line(f"      {bar} {doing}" if bar else f"      {doing}")]
+    bar = progress_bar(record, live)
+    failures = [_line(f"      {line}", "red") for line in failures_so_far(live)]
+    return [heading, _line(f"      {bar} {doing}" if bar else f"      {doing}"), *failures]
 
 
 def screen(store: Store, status: Status, height: int) -> RenderableType:

@@ -1,8 +1,14 @@
 """How far an unfinished run has come, and how long it is expected to take yet."""
 
-from guardrun.model import Record, Wait
+from typing import TYPE_CHECKING
+
+from guardrun.model import Record, TestsSoFar, Wait
 from guardrun.scheduler.wording import about, describe, starts_in
-from guardrun.views.text import seconds_run, seconds_waited
+from guardrun.views.text import counts, seconds_run, seconds_waited, span
+from guardrun.words import counted
+
+if TYPE_CHECKING:  # a foreground run has no other use for it
+    from guardrun.api.status import Live
 
 BAR_WIDTH = 20
 
@@ -13,9 +19,34 @@ def bar(done: float, remaining: float) -> str:
     return f"[{'#' * filled}{'-' * (BAR_WIDTH - filled)}]"
 
 
-def progress_bar(record: Record, expected_seconds: float | None, wait: Wait | None) -> str | None:
-    """Of the job if it has started, and else of the wait. None where there is no estimate."""
-    ran = seconds_run(record)
+def tests_in_brief(heard: "Live | TestsSoFar") -> str | None:
+    """As in "120 of 400 tests: 118 passed, 2 failed; now in shop.pays (3s)"."""
+    if heard.tests is None:
+        return None
+    if heard.phase == "preparing":
+        return f"preparing {counted(heard.planned, 'test')}" if heard.planned else "preparing"
+    said = counts(heard.tests._replace(unfinished=0))
+    if heard.planned:
+        said = f"{heard.planned - heard.tests.unfinished:,} of {counted(heard.planned, 'test')}: {said}"
+    if heard.running:
+        test, seconds, attempt = max(heard.running, key=lambda one: one.seconds)
+        retry = f", attempt {attempt}" if attempt > 1 else ""
+        others = f" and {len(heard.running) - 1} more" if heard.running[1:] else ""
+        said += f"; now in {test} ({span(seconds)}{retry}){others}"
+    return said
+
+
+def tests_bar(heard: "Live | TestsSoFar") -> str | None:
+    if heard.planned and heard.tests:
+        return bar(heard.planned - heard.tests.unfinished, heard.tests.unfinished)
+    return None
+
+
+def progress_bar(record: Record, live: "Live") -> str | None:
+    """Of the tests if they are known, else of the job's time, else of the wait. None without an estimate."""
+    if of_tests := tests_bar(live):
+        return of_tests
+    ran, expected_seconds, wait = seconds_run(record), live.expected_seconds, live.waiting
     if ran is not None and expected_seconds is not None:
         return bar(ran, max(0, expected_seconds - ran))
     if wait and wait.starts_in is not None:

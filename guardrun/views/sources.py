@@ -41,6 +41,10 @@ def verdict_details(record: Record) -> list[str]:
     details = changes(record.source)
     if comparison := record.comparison:
         details.append(f"{len(comparison.new):,} new, {len(comparison.also_on_base):,} also on the base")
+        if comparison.differs:
+            details[-1] += f", of which {len(comparison.differs):,} in another way"
+        if comparison.unfinished:
+            details[-1] += ", of those that ran"
     if record.rerun_of:
         details.append(f"rerun of {record.rerun_of}")
     return details
@@ -65,6 +69,7 @@ def comparison_lists(comparison: Comparison) -> dict[str, tuple[str, ...]]:
     lists = {
         "New": comparison.new,
         "On base": comparison.also_on_base,
+        "Differs": comparison.differs,
         "Fixed": comparison.fixed,
         "Not run": comparison.not_run,
     }
@@ -92,10 +97,14 @@ def source_facts(record: Record) -> list[tuple[str, str]]:
 
 def novelty_lines(record: Record, failing_since: Mapping[str, str | None]) -> list[str]:
     """For the morning report: which failures are new, and which were known."""
-    on_base = record.comparison.also_on_base if record.comparison else ()
+    on_base, differs = (
+        (record.comparison.also_on_base, record.comparison.differs) if record.comparison else ((), ())
+    )
     groups: dict[str, list[str]] = {"New": [], "Known": []}
     for test, since in sorted(failing_since.items()):
-        if since:
+        if test in differs:
+            groups["New"].append(f"{test} (it fails in another way on the base)")
+        elif since:
             groups["Known"].append(f"{test} (since run {since})")
         elif test in on_base:
             groups["Known"].append(f"{test} (on the base too)")

@@ -6,7 +6,8 @@ from guardrun.api.status import Live, Room, Status, Unfinished
 from guardrun.config.units import size
 from guardrun.model import Record, Remote, State
 from guardrun.store.holds import ALL_LANES
-from guardrun.views.progress import expected_to_remain
+from guardrun.views.failures import lines_of_failures
+from guardrun.views.progress import expected_to_remain, tests_in_brief
 from guardrun.views.text import plain, seconds_run, seconds_waited, span, table, title
 
 
@@ -25,7 +26,7 @@ def activity(record: Record, live: Live) -> str:
         return f"is starting{where}"
     quiet = live.seconds_since_output
     parts = [
-        f"is running{where}",
+        f"is running{where}" + (f" ({heard})" if (heard := tests_in_brief(live)) else ""),
         expected_to_remain(record, live.expected_seconds),
         f"{live.cpu_share or 0:.0%} CPU",
         size(live.memory),
@@ -33,6 +34,10 @@ def activity(record: Record, live: Live) -> str:
         f"timeout in {span(live.seconds_left)}",
     ]
     return ", ".join(filter(None, parts))
+
+
+def failures_so_far(live: Live, most: int = 3) -> list[str]:
+    return lines_of_failures([(None, failure) for failure in live.failures], are_all=False)[:most]
 
 
 def far_place(remote: Remote) -> str:
@@ -72,7 +77,10 @@ def status_lines(status: Status) -> list[str]:
         if entries:
             lines += ["", f"{heading} ({len(entries):,})"]
         for row, (record, live) in zip(rows, entries, strict=True):
-            lines += [row, f"      {plain(activity(record, live))}"]
+            lines += [
+                row,
+                *(f"      {plain(line)}" for line in (activity(record, live), *failures_so_far(live))),
+            ]
     if status.other_account:
         if not status.running and not status.queued:
             lines += ["", "You have nothing running or queued."]

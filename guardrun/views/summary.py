@@ -6,7 +6,7 @@ from guardrun.model import Evidence, Outcome, ProcessName, Record, Round, Verdic
 from guardrun.views.failures import failure_lines, first_few, has_failed_test
 from guardrun.views.sources import rate_lines, verdict_details
 from guardrun.views.text import counts, seconds_run, span
-from guardrun.words import counted
+from guardrun.words import counted, listed
 
 SHOWN_FAILURES = 10
 
@@ -74,10 +74,20 @@ def hung_test_lines(record: Record) -> list[str]:
     return lines or (["Which test was running is not known."] if hangs else [])
 
 
+def cut_off_tests(record: Record) -> list[str]:
+    """Less those that hung."""
+    hung = {one.test for one in record.hung}
+    return [test for test in record.cut_off if test not in hung]
+
+
 def hang_lines(record: Record) -> list[str]:
     is_hang = record.reason is not None and record.reason.is_hang
     pointer = [f"`guardrun show {record.id}` says what it was doing."] if is_hang else []
-    return [*hung_test_lines(record), *pointer]
+    is_stopped = record.outcome is Outcome.INTERRUPTED
+    cut_off = (
+        [f"The stop cut off {listed(tests, 3)}."] if (tests := cut_off_tests(record)) and is_stopped else []
+    )
+    return [*hung_test_lines(record), *cut_off, *pointer]
 
 
 def closing_lines(record: Record) -> list[str]:

@@ -17,6 +17,7 @@ STATUS_WORDS = {
     "build_failures": "failed to build",
     "skipped": "skipped",
     "filtered": "filtered out",
+    "unfinished": "without a result",
 }
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 

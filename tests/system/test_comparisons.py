@@ -105,7 +105,7 @@ def test_rerun_keeps_the_settings_and_selects_what_failed(shop):
     assert (ending(again), again["command"]) == (PASSED, ["./suite", "--test", "broken"])
     assert (again["rerun_of"], again["memory_limit"], again["cwd"]) == (first["id"], 500 << 20, first["cwd"])
     assert shop.record(first["id"]) == first
-    assert "names a failed test" in shop.refusal("rerun", "--failed")
+    assert "is known to have failed" in shop.refusal("rerun", "--failed")
     done = shop.guardrun("compare", again["id"], first["id"])
     assert (done.code, "1 failure is new: T.broken" in done.out) == (1, True)
 

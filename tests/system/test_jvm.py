@@ -102,7 +102,7 @@ def test_a_nested_run_replaces_the_heap_of_the_one_around_it(box, java):
 
 def test_build_daemons_are_kept_inside_the_run(box):
     script = 'echo "$GRADLE_OPTS|$SBT_NATIVE_CLIENT|$MAVEN_OPTS"'
-    record = box.run(script, env={"GRADLE_OPTS": "-Dmine", "MAVEN_OPTS": "-Xss2m"})
+    record = box.run(script, "--no-probes", env={"GRADLE_OPTS": "-Dmine", "MAVEN_OPTS": "-Xss2m"})
     assert box.last.out.startswith("-Dmine -Dorg.gradle.daemon=false")
     assert box.last.out.endswith("|false|-Xss2m -Dkotlin.compiler.daemon=false\n")
     assert record["id"] in box.last.out

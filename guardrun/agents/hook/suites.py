@@ -68,5 +68,5 @@ def _matches(pattern: list[str], call: Call, directory: str) -> bool:
     if not is_same_program:
         return False
     if not wanted and (tool := tool_called(call.name)):
-        return tool.runs_tests(call.arguments)
+        return tool.starts_tests(os.path.basename(call.words[0].text), call.arguments)
     return all(any(fnmatchcase(argument, word) for argument in call.arguments) for word in wanted)

@@ -13,7 +13,7 @@ from guardrun.tools.tool import Setup
 
 WIDTH = 100
 _COMMENTS = {
-    "report": "The test reports decide the verdict. A run that writes none cannot pass.",
+    "report": "The tests' results decide the verdict. A run that has none cannot pass.",
     "select": "What `guardrun rerun --failed` adds to the command for each failed test.",
     "caches": "What `guardrun clean` and `--fresh` may delete.",
     "guarded_commands": "What a coding agent may run only through guardrun.",

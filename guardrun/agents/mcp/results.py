@@ -1,18 +1,20 @@
 """What the tools return. A model pays for every byte, so each list and text has a bound."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from guardrun import model
 from guardrun.api.status import Live, Status, Unfinished
-from guardrun.model import Record, State, Verdict, failures_in
+from guardrun.model import Record, State, Tests, Verdict, failures_in
 from guardrun.views import summary
-from guardrun.views.brief import LINE_BYTES, Clues, fitted_line
+from guardrun.views.brief import LINE_BYTES, Clues, fitted, fitted_line
 from guardrun.views.failures import has_failed_test
 from guardrun.views.status import activity, machine_lines
 from guardrun.views.text import counts, seconds_run, title
 
+ANSWER_BYTES = 7600  # 8 KB, less what is said around it
 MOST_LISTED = 10
 MOST_KNOWN = 5
 MOST_NOTES = 5
@@ -52,7 +54,7 @@ class RunResult(BaseModel):
     message: Annotated[str | None, Field(description="How it ended, with the cause and the remedy")]
     exit_code: int | None
     seconds: float | None
-    tests: Annotated[str | None, Field(description="The counts from its reports")]
+    tests: Annotated[str | None, Field(description="The counts of its tests, so far if it is running")]
     failures: Annotated[list[Failure], Field(description="After `against`, only those that are not known")]
     known_failures: Annotated[list[Failure], Field(description="Those that fail on the base too")]
     failures_not_listed: int
@@ -98,13 +100,14 @@ class QueueResult(BaseModel):
 
 
 def run_result(record: Record, live: Live | None, clues: Clues, output: str) -> RunResult:
-    failures = [_failure(failure) for failure in (*clues.new, *clues.uncompared)[:MOST_LISTED]]
+    found = live.failures if live else (*clues.new, *clues.uncompared)
+    failures, tests = [*map(_failure, found[:MOST_LISTED])], live.tests if live else record.tests
     known_failures = [_failure(failure) for failure in clues.known[:MOST_KNOWN]]
     proved = record.proof.red[:MOST_LISTED] if record.proof else ()
     notes = [*summary.process_lines(record), *summary.note_lines(record)][:MOST_NOTES]
     seconds = seconds_run(record)
-    has_text_of_the_job = bool(record.failures or record.hung or proved or output)
-    return RunResult(
+    has_text_of_the_job = bool(record.failures or record.hung or proved or output or (live and live.tests))
+    result = RunResult(
         id=record.id,
         state=record.state,
         verdict=record.verdict,
@@ -115,10 +118,10 @@ def run_result(record: Record, live: Live | None, clues: Clues, output: str) -> 
         message=record.message and fitted_line(record.message, MESSAGE_BYTES),
         exit_code=record.exit_code,
         seconds=None if seconds is None else round(seconds, 1),
-        tests=counts(record.tests) or None,
+        tests=counts(tests) or None,
         failures=failures,
         known_failures=known_failures,
-        failures_not_listed=max(0, _count_failures(record) - len(failures) - len(known_failures)),
+        failures_not_listed=max(0, _count_failures(tests) - len(failures) - len(known_failures)),
         compared_with=record.comparison.base if record.comparison else None,
         hung=[_hung(test) for test in record.hung[:MOST_LISTED]],
         proved=[fitted_line(test) for test in proved],
@@ -126,6 +129,29 @@ def run_result(record: Record, live: Live | None, clues: Clues, output: str) -> 
         notice=FROM_THE_JOB if has_text_of_the_job else None,
         job_output=output or None,
     )
+    return _within_limit(result)
+
+
+def _within_limit(result: RunResult) -> RunResult:
+    """The longest list gives way first, and the job's output once each is down to one."""
+    lists: list[list[Any]] = [
+        result.known_failures,
+        result.failures,
+        result.hung,
+        result.proved,
+        result.notes,
+    ]
+    while (excess := len(json.dumps(result.model_dump(), indent=2)) - ANSWER_BYTES) > 0:
+        longest, output = max(lists, key=len), result.job_output or ""
+        if len(longest) <= 1 and len(output) > LINE_BYTES:
+            result.job_output = fitted(output, max(LINE_BYTES, len(output.encode()) - max(100, excess // 6)))
+        elif longest:
+            result.failures_not_listed += isinstance(longest.pop(), Failure)
+        else:
+            break
+    if result.failures_not_listed and result.state is State.FINISHED:
+        result.next_step += f" `guardrun show {result.id}` lists the other {result.failures_not_listed:,}."
+    return result
 
 
 def _next_step(record: Record) -> str:
@@ -135,15 +161,15 @@ def _next_step(record: Record) -> str:
         return "Nothing: it passed."
     if record.verdict is Verdict.NONE:
         return "This says nothing about the code. Fix the cause that message names, and submit again."
-    if record.comparison and not record.comparison.new:
+    if record.comparison and record.comparison.is_nothing_new:
         return "No failure is new. Report the known ones; the verdict is still fail."
     more = "show with test has a whole failure" if has_failed_test(record) else "logs has more"
     return f"Fix what failed; {more}. Do not rerun to get a pass."
 
 
-def _count_failures(record: Record) -> int:
+def _count_failures(tests: Tests | None) -> int:
     """The record itself lists only the first ones."""
-    return failures_in(record.tests) + record.tests.flaky if record.tests else 0
+    return failures_in(tests) + tests.flaky if tests else 0
 
 
 def _failure(failure: model.Failure) -> Failure:

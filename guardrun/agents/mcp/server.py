@@ -79,7 +79,7 @@ class Tools:
     ) -> RunResult:
         """Queue a test suite, and return at once. Then call wait. The job runs outside your sandbox.
 
-        To have its tests counted, give pytest --junitxml=FILE, and kompile's script --log FILE.
+        To have kompile's tests counted, give its script --log FILE.xml.
         """
         client = self._client(cwd, env)
         options = {

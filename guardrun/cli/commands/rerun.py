@@ -17,7 +17,9 @@ EXAMPLE = "guardrun rerun last --failed\nguardrun rerun last --failed --repeat 2
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [RUN]"
     flags.add_run(parser)
-    parser.add_argument("--failed", action="store_true", help="run only the tests that failed")
+    parser.add_argument(
+        "--failed", action="store_true", help="run only the tests that failed, hung or crashed"
+    )
     parser.add_argument("--submit", action="store_true", help="queue it, and print its id")
     flags.add_json(parser)
     run.add_foreground_flags(parser)
@@ -33,8 +35,8 @@ def main(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
     result = run.emptied_result_file(arguments)
     here = open_context(arguments, submitted=arguments.submit)
-    context, command, rerun_of = plan_rerun(here, arguments.run, only_failed=arguments.failed)
-    options = flags.typed_options(arguments) | {"rerun_of": rerun_of}
+    context, command, own_options = plan_rerun(here, arguments.run, only_failed=arguments.failed)
+    options = flags.typed_options(arguments) | own_options
     if arguments.submit:
         return submit.submit_and_print(context, command, options, as_json=arguments.json)
     plan = plan_run(context, caller, command, options, becomes_keeper=True)

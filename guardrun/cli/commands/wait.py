@@ -15,7 +15,7 @@ from guardrun.store.run import Run
 from guardrun.views.announcer import StderrAnnouncer
 from guardrun.views.last_output import latest_line
 from guardrun.views.progress import expected_to_remain, progress_bar, waiting_in_brief
-from guardrun.views.status import activity
+from guardrun.views.status import activity, failures_so_far
 from guardrun.words import shortened
 
 EXAMPLE = "guardrun wait last --for 9m"
@@ -77,10 +77,10 @@ def _show_progress(announcer: StderrAnnouncer, context: Context, run: Run) -> No
         return
     live = Observer(context.queue).live(run, record)
     wait, doing = live.waiting, activity(record, live)
-    bar = progress_bar(record, live.expected_seconds, wait)
+    bar = progress_bar(record, live)
     line = " ".join(filter(None, (bar, run.id, waiting_in_brief(wait) if wait else doing)))
     # A running job's readings change all the time, and are no news.
-    news = run.id, record.state, wait and (wait.kind, wait.place)
+    news = run.id, record.state, wait and (wait.kind, wait.place), len(live.failures)
     announcer.progress(f"{run.id} {doing}.", line, news=news)
 
 
@@ -92,6 +92,7 @@ def _parting_lines(run: Run, record: Record, live: Live) -> Iterator[str]:
         yield f"{run.id} is not finished: it {activity(record, live)}."
     else:
         yield f"{run.id} goes on: it {activity(record, live)}."
+    yield from failures_so_far(live)
     if record.started_at is None and (expected := expected_to_remain(record, live.expected_seconds)):
         yield f"It is {expected}."
     if (said := latest_line(run)) is not None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ _UNDO = "GUARDRUN_INJECTED"
 # These hold lists of options, in which a later one wins. Any other variable is replaced whole.
 _BEFORE_THE_CALLERS = ("JAVA_TOOL_OPTIONS",)
 _AFTER_THE_CALLERS = ("_JAVA_OPTIONS", *(name for tool in all_tools() for name in tool.option_variables))
+_SEARCH_PATHS = tuple(name for tool in all_tools() for name in tool.path_variables)
 _TEMP_OPTION = re.compile(r'"-Djava\.io\.tmpdir=[^"]*"|-Djava\.io\.tmpdir=\S*')
 
 
@@ -32,6 +33,13 @@ def injections(settings: Settings, run: Run, private_tmp: Path | None) -> dict[s
     return injected
 
 
+def together(additions: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    joined: dict[str, str] = {}
+    for name, text in (item for one in additions for item in one.items()):
+        joined[name] = f"{joined[name]} {text}" if name in joined else text
+    return joined
+
+
 def job_environment(callers: Mapping[str, str], run_id: str, injected: Mapping[str, str]) -> dict[str, str]:
     """The caller's variables with the injections, and with what an inner run needs to undo them."""
     environment = dict(callers)
@@ -43,6 +51,8 @@ def job_environment(callers: Mapping[str, str], run_id: str, injected: Mapping[s
             environment[name] = f"{text} {before}"
         elif before and name in _AFTER_THE_CALLERS:
             environment[name] = f"{before} {text}"
+        elif before and name in _SEARCH_PATHS:
+            environment[name] = f"{before}:{text}"
         else:
             environment[name] = text
     return environment | {"GUARDRUN_RUN_ID": run_id, _UNDO: json.dumps(undo)}
@@ -61,6 +71,8 @@ def without_injections(environment: Mapping[str, str], *, nested: bool) -> dict[
             if name in _BEFORE_THE_CALLERS + _AFTER_THE_CALLERS:
                 kept = _TEMP_OPTION.findall(text) if nested else []
                 _assign(clean, name, " ".join([*kept, clean[name].replace(text, "").strip()]).strip())
+            elif name in _SEARCH_PATHS:
+                _assign(clean, name, ":".join(entry for entry in clean[name].split(":") if entry != text))
             else:
                 _assign(clean, name, before)
     # Also where the job has dropped or edited the rest: once its run has ended, the agent's file is gone.

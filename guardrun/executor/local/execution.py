@@ -105,6 +105,7 @@ class Execution:
         if job and job.status and not breach:
             breach = await self._look_for_other_causes()
         if breach:
+            claimed.stop_begins()
             claimed.events.note("stopping", reason=breach.reason, cause=breach.cause)
             claimed.live.publish_stopping()
 

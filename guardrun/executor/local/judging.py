@@ -16,14 +16,18 @@ from guardrun.results.copies import keep_copies
 from guardrun.results.dialects.build_output import build_error
 from guardrun.results.discovery import how_to_ask_for_a_report
 from guardrun.results.finding import AUTO
+from guardrun.results.hearing import Hearing
 from guardrun.results.own_doing import own_doing
-from guardrun.results.reading import Findings
-from guardrun.results.table import Result, Status, Table
+from guardrun.results.pairing import paired
+from guardrun.results.reading import Findings, Heard
+from guardrun.results.table import Result, Status, Table, is_named
 from guardrun.results.table_files import load_table, save_table
 from guardrun.store import log
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.dumps import dump_since
 from guardrun.store.neighbours import neighbours_of
+from guardrun.store.run import job_events_file
+from guardrun.tools.selection import Selection, selection_of, within
 
 REPORT_SECONDS = 120
 FAILURES_PER_ROUND = 10
@@ -41,6 +45,7 @@ class Rounds:
     def __init__(self, claimed: ClaimedRun) -> None:
         self._claimed, self._experiment = claimed, experiment_of(claimed.asked.experiment)
         self._load_table = lru_cache(TABLES_IN_MEMORY)(partial(load_table, claimed.run, whole=True))
+        self._selection = selection_of(claimed.run)
         self.played: list[Played] = []
         for ending in claimed.record.rounds or ():
             self._add(self.next_step() or Step(ending.role), ending)
@@ -48,12 +53,23 @@ class Rounds:
     def next_step(self) -> Step | None:
         return self._experiment.next_step(self.played)
 
+    def selection_of(self, step: Step) -> Selection | None:
+        selection = within(self._selection, step.selection)
+        # Other source may well lack some of the tests.
+        return selection._replace(is_required=False) if selection and step.role is not Role.OWN else selection
+
     def close_round(
-        self, step: Step, crash_logs: Sequence[str] = (), written_by: float | None = None
+        self,
+        step: Step,
+        hearing: Hearing | None = None,
+        crash_logs: Sequence[str] = (),
+        written_by: float | None = None,
     ) -> Round:
         """Judge the round in the journal, whose processes are gone."""
-        claimed = self._claimed
-        ending = _judge_and_store(claimed, _findings(claimed, crash_logs, written_by))
+        claimed, selection = self._claimed, self.selection_of(step)
+        hearing = hearing or Hearing(job_events_file(claimed.run, claimed.journal.round), selection)
+        findings = _with_events(claimed, _findings(claimed, crash_logs, written_by), hearing)
+        ending = _judge_and_store(claimed, findings, selection)
         if claimed.request.has_rounds:
             claimed.round_judged(_in_brief(ending))
         claimed.events.note(
@@ -103,22 +119,50 @@ def _findings(claimed: ClaimedRun, crash_logs: Sequence[str], written_by: float 
     return findings
 
 
-def _judge_and_store(claimed: ClaimedRun, findings: Findings) -> Round:
+def _with_events(claimed: ClaimedRun, findings: Findings, hearing: Hearing) -> Findings:
+    journal = claimed.journal
+    hearing.catch_up(journal.heard_until)
+    if not journal.breach:
+        hearing.end()
+    if not hearing.is_heard and not hearing.problem:
+        return findings
+    heard = hearing.results(
+        lambda test: verdict.status_of_running(test, journal.job, journal.breach, journal.trouble)
+    )
+    reported = findings.table.results if findings.table else []
+    if (
+        journal.breach and heard
+    ):  # a report may have been written during the stop, and its failures come of it
+        unheard = {one.name for one in heard if one.status is Status.planned}
+        reported = [row for row in reported if row.name not in unheard]
+    runners = hearing.runners
+    table = Table(
+        paired(heard, reported), fail_on_flaky=claimed.settings.fail_on_flaky, selects=runners.select
+    )
+    return findings._replace(
+        table=table if table.results or runners.are_idle is False else findings.table,
+        heard=Heard(
+            bool(heard), findings.has_reports, runners.are_filtered, bool(runners.are_idle), hearing.problem
+        ),
+    )
+
+
+def _judge_and_store(claimed: ClaimedRun, findings: Findings, selection: Selection | None) -> Round:
     journal, settings = claimed.journal, claimed.settings
-    circumstances = _circumstances(claimed, findings)
+    circumstances = _circumstances(claimed, findings)._replace(selection=selection)
     ending = verdict.judge_round(journal.job, journal.breach, findings, settings, circumstances)
     ending = ending._replace(number=journal.round, role=journal.role, on_base=journal.role is Role.BASE)
+    table = findings.table or Table(fail_on_flaky=settings.fail_on_flaky)
     if ending.reason and ending.reason.is_hang:
-        ending = ending._replace(hung=_hung_tests(claimed, ending.reason))
+        ending = ending._replace(hung=_hung_tests(claimed, ending.reason, table))
+    if not table.cut_off:  # only the dump has named them
+        status = Status.hung if ending.reason is Reason.STALLED else Status.cut_off
+        table = table.with_results([*table.results, *(Result(one.test, status) for one in ending.hung)])
     for remark in verdict.report_remarks(ending, findings, circumstances, settings):
         claimed.note(remark)
-    if findings.table or ending.hung:
-        results = [
-            *(findings.table or Table()).results,
-            *(Result(one.test, Status.hung) for one in ending.hung),
-        ]
+    if findings.table or table.results:
         try:
-            save_table(claimed.run, journal.round, Table(results, fail_on_flaky=settings.fail_on_flaky))
+            save_table(claimed.run, journal.round, table)
         except OSError as error:
             claimed.note(f"The list of tests was not kept: {explain(error)}.")
     return ending
@@ -126,7 +170,8 @@ def _judge_and_store(claimed: ClaimedRun, findings: Findings) -> Round:
 
 def _circumstances(claimed: ClaimedRun, findings: Findings) -> verdict.Circumstances:
     request, journal, settings = claimed.request, claimed.journal, claimed.settings
-    has_failed = not journal.breach and (
+    is_stopped = journal.breach and journal.breach.reason is not Reason.FIRST_FAILURE
+    has_failed = not is_stopped and (
         journal.job.status != 0 or bool(findings.table and findings.table.failures)
     )
     output = _last_output(claimed) if has_failed else ""
@@ -135,6 +180,7 @@ def _circumstances(claimed: ClaimedRun, findings: Findings) -> verdict.Circumsta
         own_doing=own_doing(output, findings.table, claimed.record, settings) if has_failed else None,
         build_error=build_error(output),
         must_run_anew=request.has_rounds,
+        goes_by_exit_code=request.goes_by_exit_code,
         may_lack_reports=settings.light and request.origins.get("report") != "--report",
         report_advice=how_to_ask_for_a_report(request.command) if settings.report == (AUTO,) else None,
     )
@@ -149,8 +195,8 @@ def _last_output(claimed: ClaimedRun) -> str:
     return ""
 
 
-def _hung_tests(claimed: ClaimedRun, reason: Reason) -> tuple[HungTest, ...]:
-    """From the dump that was saved before the stop. Set-up code is no test, so it only gets a note."""
+def _hung_tests(claimed: ClaimedRun, reason: Reason, table: Table) -> tuple[HungTest, ...]:
+    """As they were heard, or else from the dump. Set-up code is no test, so it only gets a note."""
     running = []
     with suppress(OSError, ValueError):
         began = reports.round_start(claimed.run).time or 0
@@ -160,4 +206,10 @@ def _hung_tests(claimed: ClaimedRun, reason: Reason) -> tuple[HungTest, ...]:
         if not is_test:
             place = f", at {function.where}" if function.where else ""
             claimed.note(f"The job was in the set-up or clean-up code {function.test}{place}.")
-    return tuple(function for function, is_test in running if is_test)
+    dumped = [function for function, is_test in running if is_test]
+
+    def place_of(name: str) -> str | None:
+        return next((one.where for one in dumped if is_named(name, one.test.rpartition(".")[2])), None)
+
+    heard = [test.name for test in table.by_id.hung.values()] or table.cut_off
+    return tuple(HungTest(name, place_of(name)) for name in heard[:MOST_HUNG]) or tuple(dumped)

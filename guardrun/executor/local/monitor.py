@@ -10,6 +10,7 @@ from guardrun.executor.local.monitor_jvms import JvmMonitor
 from guardrun.executor.local.monitor_memory import MemoryMonitor
 from guardrun.executor.local.monitor_output import OutputMonitor
 from guardrun.executor.local.monitor_temp import TempMonitor
+from guardrun.executor.local.monitor_tests import TestMonitor
 from guardrun.executor.local.supervision import Supervision
 from guardrun.guards import progress
 from guardrun.host.clock import clock
@@ -35,6 +36,7 @@ class Monitor:
         self.temp = TempMonitor(supervision.claimed.request, disks)
         self.memory = MemoryMonitor(supervision)
         self.jvms = JvmMonitor(supervision.claimed)
+        self.tests = TestMonitor(supervision)
         self._output = OutputMonitor(supervision)
         self._frozen_before = clock.frozen_seconds
         self.spinners: set[int] = set()
@@ -59,6 +61,7 @@ class Monitor:
 
     def end_time_limits(self) -> None:
         self._round_began = None
+        self.tests.end_round()
 
     def end(self) -> None:
         """The tree is empty."""
@@ -88,6 +91,7 @@ class Monitor:
         cost = clock.now() - now
         cpu_before, sampled_before, self._sampled_at = self._cpu, self._sampled_at, now
         self._count_cpu(processes)
+        self.tests.saw(processes)
         self._follow_suspension()
         heard_at = self._output.heard_at(now)
         for breach in (self.disk.check_from_loop(), self._check_time(now, heard_at)):

@@ -109,7 +109,8 @@ class RoundSources:
             return moved_if_there(self._asked.command[0], self._asked, self._workspace.path), *command[1:]
         return command
 
-    def environment(self, environment: dict[str, str]) -> dict[str, str]:
+    def environment(self) -> Mapping[str, str]:
+        environment = self._claimed.environment
         if self._workspace:
             return moved_environment(environment, self._asked, self._workspace.path)
         return environment

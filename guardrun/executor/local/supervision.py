@@ -42,10 +42,11 @@ class Supervision:
                 self.hurry.set()
             self.wakeup_pipe.wake()
 
-    def forget_hang(self) -> None:
+    def forget_tests_breaches(self) -> None:
         """For the next round. Any other reason to stop outlasts the round in which it came."""
-        for reason in (Reason.TIMEOUT, Reason.STALLED):
-            self._breaches.pop(reason, None)
+        for reason in Reason:
+            if reason.is_of_the_tests:
+                self._breaches.pop(reason, None)
 
     def warn(self, text: str) -> None:
         self.claimed.events.note("warning", text=text)

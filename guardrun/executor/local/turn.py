@@ -18,6 +18,7 @@ from guardrun.errors import Refusal, explain
 from guardrun.executor.local.channel import Message
 from guardrun.executor.local.environment import injections, job_environment
 from guardrun.executor.local.execution import Execution
+from guardrun.executor.local.job import Job, job_of_round
 from guardrun.executor.local.judging import REPORT_SECONDS, Rounds
 from guardrun.executor.local.monitor import Monitor
 from guardrun.executor.local.sources import RoundSources
@@ -64,12 +65,13 @@ class Turn:
         self._sources = RoundSources(supervision.claimed)
         self.monitor = Monitor(supervision, disks)
         self._rounds = Rounds(supervision.claimed)
-        self._environment: dict[str, str] = {}
+        self._job: Job | None = None  # of the present round
 
     async def take(self) -> Round:
         """Play the experiment's steps, until it has no more or one cannot be played."""
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self.monitor.run)
+            self._tasks.start_soon(self.monitor.tests.run)
             breach = await self._prepared(self._begin)
             while not breach and (step := await self._think(self._rounds.next_step)):
                 breach = await self._play(step)
@@ -113,25 +115,25 @@ class Turn:
         if private_tmp:
             private_tmp.mkdir(0o700)
         injected = injections(settings, claimed.run, private_tmp)
-        self._environment = job_environment(self._supervision.caller.environment, claimed.run.id, injected)
         claimed.turn_began(self._supervision.caller.environment, injected)
 
     async def _prepare_round(self, step: Step) -> Breach | None:
         is_new_place = self._sources.is_new_place(step)
         if is_new_place and (self._asked.snapshot or self._asked.settings.preflight or self._asked.fresh):
-            self._tasks.start_soon(
-                self._save
-            )  # these can take long, and `status` must show the run as running
+            # These can take long, and `status` must show the run as running.
+            self._tasks.start_soon(self._save)
         if breach := await self._checked_out(partial(self._sources.put_in_place, step)):
             return breach
         if is_new_place and (breach := await self._preflight()):
             return breach
         if self._asked.fresh and (breach := await self._freshen()):
             return breach
-        return await self._prepared(self._note_existing_reports, may_abandon=True)
+        return await self._prepared(partial(self._make_job, step), may_abandon=True)
 
-    def _note_existing_reports(self) -> None:
+    def _make_job(self, step: Step) -> None:
         self._sources.forget_old_results()
+        number, selection = len(self._rounds.played) + 1, self._rounds.selection_of(step)
+        self._job = job_of_round(self._claimed, self._sources, step, number, selection)
         reports.note_existing(self._claimed.run, self._claimed.request)
 
     async def _checked_out(self, step: Callable[[Deadline], Breach | None]) -> Breach | None:
@@ -150,9 +152,9 @@ class Turn:
         if not (command := self._claimed.settings.preflight):
             return None
         execution = self._execution()
-        not_started = await execution.start(
-            command, self._sources.environment(self._environment), is_round=False
-        )
+        claimed = self._claimed
+        environment = job_environment(self._sources.environment(), claimed.run.id, claimed.record.injected)
+        not_started = await execution.start(command, environment, is_round=False)
         ended = await execution.wait_ended(PREFLIGHT_SECONDS)
         await execution.stop(self._supervision.breach)
         if self._supervision.breach or (ended and ended.status == 0):
@@ -195,15 +197,15 @@ class Turn:
 
     async def _play(self, step: Step) -> Breach | None:
         supervision, claimed, number = self._supervision, self._claimed, len(self._rounds.played) + 1
-        supervision.forget_hang()
+        supervision.forget_tests_breaches()
         if breach := supervision.breach or await self._prepare_round(step) or self._out_of_time():
             return breach
         claimed.round_began(number, step.role)
         self.monitor.memory.begin_round()
-        execution, environment = self._execution(), self._sources.environment(self._environment)
-        if step.number:
-            environment = environment | {"GUARDRUN_ROUND": str(step.number)}
-        if breach := await execution.start(self._sources.command(), environment, is_round=True):
+        assert self._job
+        self.monitor.tests.begin_round(self._job.selection)
+        execution = self._execution()
+        if breach := await execution.start(self._job.command, self._job.environment, is_round=True):
             claimed.round_did_not_start(breach)
             await execution.stop(breach)
             return breach
@@ -233,9 +235,8 @@ class Turn:
             if claimed.journal.breach.reason is Reason.DISK_FLOOR:
                 self.monitor.disk.hold_back_the_queue()
         deadline = Deadline(REPORT_SECONDS + 30, waiting_for="the round to be judged")
-        ending = await off_loop(
-            deadline, partial(self._rounds.close_round, step, [*self.monitor.jvms.crash_logs])
-        )
+        crash_logs, hearing = [*self.monitor.jvms.crash_logs], self.monitor.tests.hearing
+        ending = await off_loop(deadline, partial(self._rounds.close_round, step, hearing, crash_logs))
         if step.title:
             await self._save()
             supervision.announcer.say(f"{step.title}: verdict={ending.verdict}")

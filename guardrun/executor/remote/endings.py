@@ -46,7 +46,12 @@ def ending_of(result: FarResult, asked: Request, key: str, own: Breach | None) -
         ending = ending._replace(message=f"{ending.message} This was on {asked.settings.on}.")
     return Ending(
         ending._replace(
-            job=far.job, tests=far.tests, failures=far.failures, evidence=far.evidence, hung=far.hung
+            job=far.job,
+            tests=far.tests,
+            failures=far.failures,
+            evidence=far.evidence,
+            hung=far.hung,
+            cut_off=far.cut_off,
         ),
         far,
     )
@@ -67,7 +72,8 @@ def _doubt_about(far: Record, asked: Request, key: str) -> str | None:
         return "is damaged"
     if (far.verdict is Verdict.PASS) != (far.exit_code == Exit.OK):
         return "contradicts itself"
-    if far.verdict is not Verdict.NONE and far.outcome is not Outcome.COMPLETED:
+    has_failed_fast = (far.verdict, far.reason) == (Verdict.FAIL, Reason.FIRST_FAILURE)
+    if far.verdict is not Verdict.NONE and far.outcome is not Outcome.COMPLETED and not has_failed_fast:
         return "contradicts itself"
     if far.key != key:
         return "is that of another run"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from guardrun.checkout.git import object_format_of
 from guardrun.config.units import MIB
-from guardrun.model import Breach, Record
+from guardrun.model import Breach, Record, TestsSoFar
 from guardrun.store.request import Request
 
 VERSION = 2
@@ -71,6 +71,7 @@ class Order(NamedTuple):
     home: Path | None  # the near one, which the paths of caches may start with
     remote_command: tuple[str, ...]  # for a Slurm node
     slurm_args: tuple[str, ...]
+    files: dict[str, str] = {}  # noqa: RUF012 (those of `Run.given_files`)
 
 
 class Readings(NamedTuple):
@@ -93,6 +94,7 @@ class Progress(NamedTuple):
     waiting_for: str | None = None
     seconds_since_start: float | None = None
     readings: Readings | None = None
+    tests: TestsSoFar | None = None
 
 
 class FarResult(NamedTuple):

@@ -17,7 +17,7 @@ TRAVELLING = (
     "light", "slots", "priority", "disk_need",
     "queue_timeout", "timeout", "round_timeout", "stall", "stall_ignore", "silence", "stop_signal", "grace",
     "jvm_heap", "jvm_max_heap", "jvm_mode", "jvm_cpus", "jvm_serial_gc", "isolate_daemons",
-    "test_paths", "caches", "private_tmp", "preflight",
+    "test_timeout", "fail_fast", "probes", "select", "test_paths", "caches", "private_tmp", "preflight",
     "report", "artifact", "expect_tests", "repeated_rows", "fail_on_flaky", "exact_head", "log_limit",
 )
 # fmt: on
@@ -26,7 +26,7 @@ TRAVELLING_IF_SET = ("memory", "memory_reserve")  # their defaults go by the siz
 QUEUE_SLACK_SECONDS = 10
 
 
-def order_for(asked: Request, environment: Mapping[str, str]) -> Order:
+def order_for(asked: Request, environment: Mapping[str, str], files: Mapping[str, bytes]) -> Order:
     assert asked.snapshot
     names = (*TRAVELLING, *(name for name in TRAVELLING_IF_SET if name in asked.origins))
     settings = Settings(**{name: getattr(asked.settings, name) for name in names})._replace(
@@ -45,6 +45,7 @@ def order_for(asked: Request, environment: Mapping[str, str]) -> Order:
         spinners=asked.spinners,
         ref=asked.ref,
         experiment=asked.experiment,
+        selection=asked.selection,
         snapshot=asked.snapshot._replace(repository=far_name(asked.snapshot.repository)),
         origins={name: origin for name, origin in asked.origins.items() if name in names},
     )
@@ -57,6 +58,7 @@ def order_for(asked: Request, environment: Mapping[str, str]) -> Order:
         Path(os.path.realpath(home)) if home else None,
         asked.settings.remote_command,
         asked.settings.slurm_args,
+        {name: content.decode() for name, content in files.items()},
     )
 
 

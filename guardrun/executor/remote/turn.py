@@ -113,7 +113,7 @@ class RemoteTurn:
         if self._supervision.breach:
             raise GivenUp
         claimed.far_start_is_due(self._key)
-        connection.tell(Errand.START, order_for(self._asked, self._environment))
+        connection.tell(Errand.START, order_for(self._asked, self._environment, claimed.run.given_files()))
 
     def _follow(self) -> None:
         while True:

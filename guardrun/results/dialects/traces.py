@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from guardrun.model import Failure
-from guardrun.results.dialects.rows import first_line
+from guardrun.results.dialects.rows import LONGEST_MESSAGE, first_line
 from guardrun.results.table import Result, Status
 
 LONGEST_LINE = 1000
@@ -32,6 +32,7 @@ _EXCEPTION = re.compile(r"\[?([\w$.]*(?:Error|Exception|Failure|Throwable))(?::|
 _CAUSE = re.compile(r"(?:Caused by:|\s+\[cause\]:) (.+)")
 _NODE_WRAPPER = re.compile(r"  cause: (.+)")  # node wraps what a test threw in an error of its own
 _NODE_WRAPPER_TYPE = "testCodeFailure"
+_INCIDENTAL = re.compile(r"/\S*/|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b|\d+")
 
 
 class JvmFrame(NamedTuple):
@@ -132,6 +133,19 @@ def likeness(failure: Failure) -> tuple[str, ...]:
     """Equal for failures that have one reason. One that gives no reason is like no other."""
     reason = failure.cause or failure.message
     return (failure.status, failure.type or "", reason) if reason else (failure.status, failure.test)
+
+
+def fail_alike(one: Result, other: Result) -> bool:
+    """Whether two failures of a test have one message, but for numbers and the folders of paths."""
+    shorter, longer = sorted(
+        (_INCIDENTAL.sub("", _whole_words(test.message)) for test in (one, other)), key=len
+    )
+    is_cut = LONGEST_MESSAGE in (len(one.message), len(other.message))
+    return longer.startswith(shorter) if is_cut else longer == shorter
+
+
+def _whole_words(message: str) -> str:
+    return message.rpartition(" ")[0] if len(message) == LONGEST_MESSAGE else message
 
 
 def most_telling(results: Iterable[Result], most: int) -> tuple[Failure, ...]:

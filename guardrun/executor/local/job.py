@@ -1,0 +1,44 @@
+"""The command and the environment of one round: the user's, with the probes and the two files added."""
+
+from typing import NamedTuple
+
+from guardrun.executor.local.environment import job_environment, together
+from guardrun.executor.local.sources import RoundSources
+from guardrun.experiments.steps import Step
+from guardrun.store.claimed import ClaimedRun
+from guardrun.store.run import job_events_file, job_selection_file
+from guardrun.tools.narrowing import narrowed
+from guardrun.tools.probing import probed
+from guardrun.tools.selection import Selection
+from guardrun.tools.tool import Failed
+
+
+class Job(NamedTuple):
+    command: tuple[str, ...]
+    environment: dict[str, str]
+    selection: Selection | None
+
+
+def job_of_round(
+    claimed: ClaimedRun, sources: RoundSources, step: Step, number: int, selection: Selection | None
+) -> Job:
+    run, request = claimed.run, claimed.request
+    command, environment = sources.command(), dict(sources.environment())
+    environment.pop("GUARDRUN_SELECT", None)  # to the user, it is the setting `select`
+    own = {"GUARDRUN_EVENTS": str(job_events_file(run, number))}
+    run.scratch_folder.mkdir(0o700, exist_ok=True)
+    job_events_file(run, number).touch(0o600)
+    if selection and selection.is_by_id:
+        job_selection_file(run, number).write_bytes(selection.for_the_job())
+        own["GUARDRUN_SELECT"] = str(job_selection_file(run, number))
+    elif step.selection:
+        chosen = Failed(step.selection.only or (), (), request.cwd, request.checkout)
+        command = tuple(narrowed(command, request.settings.select, chosen))
+    added = [claimed.record.injected, own]
+    if request.settings.probes:
+        command, for_probes = probed(request._replace(command=command), environment, selects=bool(selection))
+        added += for_probes
+    variables = job_environment(environment, run.id, together(added))
+    if step.number:
+        variables["GUARDRUN_ROUND"] = str(step.number)
+    return Job(command, variables, selection)

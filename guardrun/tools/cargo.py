@@ -1,0 +1,48 @@
+"""`cargo test` and nextest."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from guardrun.config.home import home_or_stand_in
+from guardrun.tools.commands import operands
+from guardrun.tools.tool import Probing, Setup, Tool, text_of
+
+
+class Cargo(Tool):
+    title = "cargo"
+    hears = "cargo test, nextest"
+    build_files = ("Cargo.toml",)
+
+    def setup_in(self, checkout: Path) -> Setup | None:
+        if not self.is_used_in(checkout):
+            return None
+        return Setup(("cargo", "test"), guarded_command="cargo", caches=("target",), shared_folder="~/.cargo")
+
+    def starts_tests(self, program: str, arguments: Sequence[str]) -> bool:
+        words = [word for word in operands(arguments, ("-C", "-Z", "--config", "--color")) if word[:1] != "+"]
+        is_test = words[:1] in (["test"], ["t"]) or words[:2] in (["nextest", "run"], ["nextest", "r"])
+        return is_test and not {"--no-run", "--list"}.intersection(arguments)
+
+    def probe_variables(self, probing: Probing) -> dict[str, str]:
+        """cargo starts each test program through its `runner`, and the doctests through RUSTDOC."""
+        environment, config = probing.environment, _configuration(probing)
+        has_runner = any(re.fullmatch(r"CARGO_TARGET_\w+_RUNNER", name) for name in environment)
+        if has_runner or re.search(r"\brunner\s*=", config):
+            return {}
+        target = f"CARGO_TARGET_{os.uname().machine.upper()}_UNKNOWN_LINUX"
+        variables = {f"{target}_{libc}_RUNNER": str(probing.folder / "cargo.sh") for libc in ("GNU", "MUSL")}
+        if not {"RUSTDOC", "CARGO_BUILD_RUSTDOC"}.intersection(environment) and "rustdoc " not in config:
+            variables["RUSTDOC"] = str(probing.folder / "rustdoc.sh")
+        return variables
+
+
+def _configuration(probing: Probing) -> str:
+    """The text of each file that cargo would read here."""
+    home = probing.environment.get("CARGO_HOME") or f"{home_or_stand_in(probing.environment)}/.cargo"
+    folders = [*(folder / ".cargo" for folder in (probing.cwd, *probing.cwd.parents)), Path(home)]
+    return "\n".join(text_of(folder / name) for folder in folders for name in ("config.toml", "config"))
+
+
+TOOL = Cargo()

@@ -1,0 +1,145 @@
+"""Hears and selects the tests of one Go package.
+
+Only a verbose test program names its tests. So it is made verbose, and its output is put back as it was.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from .programs import Program, write
+from .telling import Teller
+
+LONGEST_PATTERN = 120_000  # the kernel's limit for one argument is 128 KiB
+_MARK = b"\x16"
+_STEP = re.compile(r"=== (RUN|PAUSE|CONT|NAME|ATTR|ARTIFACTS) *(\S*)")
+_END = re.compile(r"\s*--- (PASS|FAIL|SKIP): (\S+) \((\d+\.\d+)s\)")
+_LOG = re.compile(rb"    [^\s:]+\.go:\d+: ")
+_STATUSES = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
+
+
+def hear(program: Program, teller: Teller) -> int | None:
+    given = dict(word.partition("=")[::2] for word in program.arguments if word.startswith("-test."))
+    if {"-test.list", "-test.bench", "-test.fuzz"} & given.keys() or not program.holds(b"test2json"):
+        teller.tell("runner", "go", idle=True)
+        return None
+    teller.tell("runner", "go", filtered="-test.run" in given or "-test.skip" in given)
+    package = _import_path(Path.cwd())
+    verbosity = given.get("-test.v", "false")
+    output = Output(
+        teller, package, is_marked=verbosity in ("false", "test2json"), is_quiet=verbosity == "false"
+    )
+    # Before the others, since Go stops reading flags at the first word that is none.
+    last = max(
+        (place for place, word in enumerate(program.arguments) if word.startswith("-test.")), default=-1
+    )
+    added = [*["-test.v=test2json"] * output.is_quiet, *_selecting(teller, package, given.get("-test.skip"))]
+    arguments = [*program.arguments[: last + 1], *added, *program.arguments[last + 1 :]]
+    status = program.run(arguments, output.read, streams=(1, 2), echo=not output.is_quiet)
+    if not output.has_tests and "-test.testlogfile" in given:
+        with suppress(OSError):  # so that Go does not cache the result of a filter that matches nothing
+            os.truncate(given["-test.testlogfile"], 0)
+    return status
+
+
+def _import_path(folder: Path) -> str:
+    for top in (folder, *folder.parents):
+        with suppress(OSError):
+            if module := re.search(
+                r'(?m)^module\s+"?([^\s"]+)', (top / "go.mod").read_text(errors="replace")
+            ):
+                return str(module[1] / folder.relative_to(top))
+    return folder.name
+
+
+def _selecting(teller: Teller, package: str, own_skip: str | None) -> list[str]:
+    def own(tests: Iterable[str]) -> list[str]:
+        return [test.removeprefix(f"{package} ") for test in tests if test.startswith(f"{package} ")]
+
+    def pattern(tests: Iterable[str]) -> str:
+        return "|".join("/".join(f"^{re.escape(part)}$" for part in test.split("/")) for test in tests)
+
+    arguments = []
+    if teller.only is not None:
+        tests = own(teller.only)
+        parents = {test.rpartition("/")[0] for test in tests}
+        wanted = pattern(test for test in tests if test not in parents)
+        if len(wanted) > LONGEST_PATTERN:
+            wanted = pattern({test.partition("/")[0] for test in tests})
+        if len(wanted) <= LONGEST_PATTERN:
+            arguments.append(f"-test.run={wanted or '^$'}")
+    if skipped := set(own(teller.skip)):
+        unwanted = pattern(test for test in skipped if test.rpartition("/")[0] not in skipped)
+        if len(unwanted) > LONGEST_PATTERN:
+            unwanted = unwanted[:LONGEST_PATTERN].rpartition("|")[0]
+        arguments.append(f"-test.skip={unwanted}" + (f"|{own_skip}" if own_skip else ""))
+    return arguments
+
+
+class Output:
+    """Reads a verbose program's lines. If `is_quiet`, it prints what a quiet one would have."""
+
+    def __init__(self, teller: Teller, package: str, *, is_marked: bool, is_quiet: bool) -> None:
+        self._teller, self._package, self._is_marked, self.is_quiet = teller, package, is_marked, is_quiet
+        self._logs: dict[str, list[bytes]] = {}  # of each test that has begun, and has not ended
+        self._speaker: str | None = None
+        self._is_in_a_log = self.has_tests = False
+
+    def _tell(self, event: str, test: str, **more: object) -> None:
+        name = f"{self._package}.{test}"
+        self._teller.tell(event, f"{self._package} {test}", name=name, group=self._package, **more)
+
+    def read(self, line: bytes) -> None:
+        before, mark, framing = line.partition(_MARK)
+        if not self._is_marked:
+            if not self._frame(line):
+                self._print(line)
+            return
+        if before:
+            self._print(before)
+        if mark and not self._frame(framing):
+            self._is_in_a_log = False
+            self._print(framing)
+
+    def _frame(self, line: bytes) -> bool:
+        text = line.decode(errors="replace")
+        if step := _STEP.match(text):
+            self._step(step[1], step[2])
+        elif end := _END.match(text):
+            self._end(end[2], _STATUSES[end[1]], float(end[3]), line)
+        self._is_in_a_log = self._is_in_a_log and not (step or end)
+        return bool(step or end)
+
+    def _step(self, step: str, test: str) -> None:
+        self._speaker = test
+        if step == "RUN":
+            self._logs[test], self.has_tests = [], True
+        if step in ("RUN", "CONT"):
+            self._tell("started", test)
+        elif step == "PAUSE":  # it waits for its turn among the parallel tests
+            self._tell("left", test)
+
+    def _end(self, test: str, status: str, seconds: float, line: bytes) -> None:
+        log, self._speaker = self._logs.pop(test, []), None
+        if status != "failed":
+            self._tell("ended", test, status=status, seconds=seconds)
+            return
+        trace = b"".join(log).decode(errors="replace")
+        self._tell("ended", test, status=status, seconds=seconds, message=trace.strip(), trace=trace)
+        block = [line.lstrip(), *log]
+        parent = max((name for name in self._logs if test.startswith(f"{name}/")), key=len, default=None)
+        if parent:
+            self._logs[parent] += [b"    " + one for one in block]
+        elif self.is_quiet:
+            write(b"".join(block))
+
+    def _print(self, line: bytes) -> None:
+        """What a test logs is shown only if it fails. What it prints is shown at once."""
+        bare = line.translate(None, b"\x0e\x0f")  # newer versions mark each error
+        self._is_in_a_log = bool(_LOG.match(bare)) or (self._is_in_a_log and bare.startswith(b" " * 8))
+        if self._is_in_a_log and self._speaker in self._logs:
+            self._logs[self._speaker].append(bare)
+        elif self.is_quiet:
+            write(line)

@@ -1,0 +1,197 @@
+"""Hears and selects the tests of one Rust test program, which cargo or nextest has started."""
+
+import os
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from .programs import Program
+from .telling import Teller
+
+NAMES_AT_ONCE = 2000  # they go on a command line
+_VALUED = ("--test-threads", "--skip", "--color", "--format", "--logfile", "--shuffle-seed", "-Z")
+_UNHEARD = ("--list", "--bench", "--help", "-h", "-q", "--quiet", "--format")
+_COLOUR = re.compile(r"\x1b(\[[0-9;]*m|\(B)")
+_RESULT = re.compile(r"test (.+?)(?: - (?:should panic|compile|compile fail))? \.\.\. (ok|FAILED|ignored)\b")
+_STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
+
+
+def hear(program: Program, teller: Teller) -> int | None:
+    arguments = program.arguments
+    if "NEXTEST" in program.environment:
+        return _hear_one(program, teller) if "--exact" in arguments and "--list" not in arguments else None
+    if is_unheard(arguments) or not program.holds(b"RUST_TEST_NOCAPTURE"):
+        return None
+    if (tests := listed(program.output_with([*arguments, "--list"]))) is None:
+        return None
+    options, is_filtered = without_filters(arguments)
+    teller.tell("runner", "cargo", filtered=is_filtered)
+    crate = Path(program.path).name.rpartition("-")[0]
+    output = Output(
+        teller, f"{program.environment.get('CARGO_PKG_NAME')}/{_root_file(program) or crate}", crate
+    )
+    wanted = output.plan(tests)
+    status = 0
+    for chosen, words in _calls(wanted, options) if teller.is_selecting else [(tests, arguments)]:
+        starts = Starts(program, output, chosen)
+        ended = program.run([*words, *colour_options(arguments)], output.read, tick=starts.look)
+        if not output.end():
+            starts.all_that_could_run()
+        status = status or ended
+    return status
+
+
+def is_unheard(arguments: Sequence[str]) -> bool:
+    return any(word.partition("=")[0] in _UNHEARD for word in arguments)
+
+
+def listed(output: str | None) -> list[str] | None:
+    return None if output is None else re.findall(r"(?m)^(.+): (?:test|benchmark)$", output)
+
+
+def without_filters(arguments: Sequence[str]) -> tuple[list[str], bool]:
+    """The other arguments, and whether there was a filter."""
+    kept = [
+        word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if (word.startswith("-") or before in _VALUED)
+        and "--skip" not in (before, word.partition("=")[0])
+        and word != "--exact"
+    ]
+    return kept, len(kept) < len(arguments)
+
+
+def colour_options(arguments: Sequence[str]) -> list[str]:
+    """The program's output is now a pipe."""
+    is_left_open = not any(word.startswith(("--color", "--nocapture", "--no-capture")) for word in arguments)
+    return ["--color=always"] if is_left_open and os.isatty(1) else []
+
+
+def _calls(wanted: list[str], options: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    for first in range(0, len(wanted), NAMES_AT_ONCE):
+        names = wanted[first : first + NAMES_AT_ONCE]
+        yield names, [*options, "--exact", *names]
+
+
+def _root_file(program: Program) -> str | None:
+    """Such as src/lib.rs. A package's library and its program have one name, and may have the same tests."""
+    with suppress(OSError, IndexError):
+        return Path(f"{program.path}.d").read_text(errors="replace").partition(": ")[2].split()[0]
+    return None
+
+
+class Output:
+    """Reads libtest's lines. A failure comes at once, and what it has printed only at the end."""
+
+    def __init__(self, teller: Teller, scope: str, group: str) -> None:
+        self._teller, self._scope, self._group = teller, scope, group
+        self.pending: dict[str, None] = {}
+        self._failed: set[str] = set()
+        self._printed: dict[str, list[str]] = {}
+        self._section: list[str] | None = None
+        self._has_summary = False
+
+    def id_of(self, test: str) -> str:
+        return f"{self._scope} {test}"
+
+    def tell(self, event: str, test: str, **more: object) -> None:
+        self._teller.tell(event, self.id_of(test), name=f"{self._group}.{test}", group=self._group, **more)
+
+    def plan(self, tests: Sequence[str]) -> list[str]:
+        """Returns those that are wanted."""
+        for test in tests:
+            self.tell("planned", test)
+        return [test for test in tests if self._teller.wants(self.id_of(test))]
+
+    def read(self, raw: bytes) -> None:
+        line = _COLOUR.sub("", raw.decode(errors="replace")).rstrip("\n")
+        if heading := re.fullmatch(r"---- (.+) stdout ----", line):
+            self._section = self._printed.setdefault(heading[1], [])
+        elif line == "failures:":
+            self._section = None
+            self._printed.setdefault("", [])
+        elif line.startswith("test result: "):
+            self._section, self._has_summary = None, True
+        elif self._section is not None:
+            self._section.append(line)
+        elif "" in self._printed and line.strip() in self.pending:  # in the closing list of failures
+            self._ended(line.strip(), "failed")
+        elif (result := _RESULT.search(line)) and self._is_expected(result[1]):
+            self._ended(result[1], _STATUSES[result[2]])
+
+    def _is_expected(self, test: str) -> bool:
+        return test in self.pending
+
+    def _ended(self, test: str, status: str) -> None:
+        self.pending.pop(test, None)
+        self.tell("ended", test, status=status)
+        if status == "failed":
+            self._failed.add(test)
+
+    def end(self) -> bool:
+        """Returns whether the program came to its summary."""
+        has_summary, self._has_summary = self._has_summary, False
+        # Under --nocapture, a test's own output can tear its line apart.
+        for test in [*self.pending] if has_summary else []:
+            self._ended(test, "passed")
+        for test in self._failed & self._printed.keys():
+            self.tell("ended", test, status="failed", **failure_in("\n".join(self._printed[test])))
+        self._printed.clear()
+        return has_summary
+
+
+def failure_in(trace: str) -> dict[str, str]:
+    panic = re.search(r"panicked at .*:\n(.+)|(panicked at .+)", trace)
+    return {"message": (panic[1] or panic[2]) if panic else trace.strip(), "trace": trace}
+
+
+class Starts:
+    """libtest prints no starts. It takes its tests in order, each in a thread that is named after it."""
+
+    def __init__(self, program: Program, output: Output, tests: Sequence[str]) -> None:
+        self._program, self._output = program, output
+        output.pending = dict.fromkeys(tests)
+        asked = re.search(r"--test-threads[= ](\d+)", " ".join(program.arguments))
+        threads = asked[1] if asked else program.environment.get("RUST_TEST_THREADS", "")
+        self._most = int(threads) if threads.isdigit() else len(os.sched_getaffinity(0))
+        self._started: set[str] = set()
+
+    def look(self) -> None:
+        names: Counter[bytes] = Counter()
+        with suppress(OSError):
+            names.update(
+                path.read_bytes()[:-1] for path in Path(f"/proc/{self._program.pid}/task").glob("*/comm")
+            )
+        for test in islice(self._output.pending, self._most):
+            names[short := test.encode()[:15]] -= 1
+            if names[short] >= 0 or self._most == 1:
+                self._start(test)
+
+    def all_that_could_run(self) -> None:
+        for test in islice(self._output.pending, self._most):
+            self._start(test)
+
+    def _start(self, test: str) -> None:
+        if test not in self._started:
+            self._started.add(test)
+            self._output.tell("started", test)
+
+
+def _hear_one(program: Program, teller: Teller) -> int:
+    """nextest starts a process for each attempt at a test."""
+    environment, printed = program.environment, deque[bytes](maxlen=200)
+    binary = environment.get("NEXTEST_BINARY_ID") or Path(program.path).name.rpartition("-")[0]
+    test = next(word for word in program.arguments if not word.startswith("-"))
+    attempt = int(environment.get("NEXTEST_ATTEMPT") or environment.get("__NEXTEST_ATTEMPT") or 1)
+    output = Output(teller, binary, binary)
+    teller.tell("runner", "nextest", selects=False)
+    output.tell("started", test, attempt=attempt)
+    status = program.run(program.arguments, printed.append, streams=(2,))
+    if not status:
+        output.tell("ended", test, status="passed")
+    else:
+        output.tell("ended", test, status="failed", **failure_in(b"".join(printed).decode(errors="replace")))
+    return status

@@ -1,0 +1,156 @@
+"""Hears and selects pytest's tests. Under xdist, the workers do both."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import pytest
+
+from .telling import Teller, from_the_checkout
+
+_ONLY_LISTS = (
+    "collectonly",
+    "setuponly",
+    "setupplan",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "help",
+    "markers",
+)
+_FILTERS = ("keyword", "markexpr", "deselect")
+_FROM_BEST = ("passed", "skipped", "errored", "failed")
+
+
+def harmless(hook: Callable[..., None]) -> Any:
+    """With a pytest that the probe does not understand, the tests go on unheard."""
+
+    @wraps(hook)
+    def guarded(*arguments: Any, **named: Any) -> None:
+        with suppress(Exception):
+            hook(*arguments, **named)
+
+    return guarded
+
+
+@harmless
+def pytest_configure(config: Any) -> None:
+    plugins = config.pluginmanager
+    listed = getattr(plugins, "_plugin_distinfo", [])  # for the header's "plugins:"
+    listed[:] = [entry for entry in listed if not entry[0].__name__.startswith(__package__)]
+    from_controller = getattr(config, "workerinput", {}).get("guardrun")
+    if teller := Teller.taken_from(os.environ if from_controller is None else from_controller):
+        plugins.register(Probe(config, teller), "guardrun")
+
+
+class Probe:
+    def __init__(self, config: Any, teller: Teller) -> None:
+        self._config, self._teller = config, teller
+        self._worker = getattr(config, "workerinput", {}).get("workerid")
+        self._is_idle = any(getattr(config.option, name, False) for name in _ONLY_LISTS)
+        root = from_the_checkout(str(getattr(config, "rootpath", None) or config.rootdir))
+        self._root = (
+            "" if root in ("", ".") else f"{root}/"
+        )  # two projects in one checkout can share a node id
+        self._has_workers = False
+        self._attempts: dict[str, int] = {}
+        self._endings: dict[str, dict[str, Any]] = {}  # of the tests that are running
+        if not self._worker:
+            is_filtered = any(getattr(config.option, name, None) for name in _FILTERS)
+            teller.tell("runner", "pytest", filtered=is_filtered, idle=self._is_idle)
+
+    def _tell(self, event: str, node: str, **more: Any) -> None:
+        if not self._is_idle:
+            self._teller.tell(event, self._root + node, **more)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        self._has_workers = True
+        node.workerinput["guardrun"] = dict(self._teller.variables)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Any:
+        yield  # after every other plugin has had its say
+        self._plan_and_select(config, items)
+
+    @harmless
+    def _plan_and_select(self, config: Any, items: list[Any]) -> None:
+        teller = self._teller
+        if self._worker in (None, "gw0"):
+            for item in items:
+                self._tell("planned", item.nodeid, **_names(item.nodeid))
+        if not teller.is_selecting:
+            return
+        wanted = [
+            item for item in items if teller.wants(*(self._root + node.nodeid for node in item.listchain()))
+        ]
+        kept = set(map(id, wanted))
+        config.hook.pytest_deselected(items=[item for item in items if id(item) not in kept])
+        if teller.is_same_source and (places := teller.only):  # a plugin may have shuffled them anew
+            wanted.sort(key=lambda item: places.get(self._root + item.nodeid, len(places)))
+        items[:] = wanted
+
+    @harmless
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed and not self._worker:
+            ending = _failure(report, "errored") if report.failed else {"status": "skipped"}
+            if report.failed or self._teller.wants(self._root + report.nodeid):
+                self._tell("ended", report.nodeid or ".", **_names(report.nodeid), **ending)
+
+    @harmless
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if not self._has_workers:
+            self._endings[nodeid] = {"status": "passed", "seconds": 0}
+            self._tell("started", nodeid, attempt=self._attempts.get(nodeid, 1), **_names(nodeid))
+
+    @harmless
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if self._has_workers and report.when == "???":  # its worker has crashed
+            self._tell("ended", report.nodeid, **_failure(report, "errored"))
+        if not (ending := self._endings.get(report.nodeid)):
+            return
+        ending["seconds"] += report.duration
+        found = {"status": "skipped" if report.skipped and not hasattr(report, "context") else "passed"}
+        if report.failed or report.outcome == "rerun":
+            found = _failure(report, "failed" if report.when == "call" else "errored")
+        if _FROM_BEST.index(found["status"]) > _FROM_BEST.index(ending["status"]):
+            ending.update(found)
+        if report.outcome == "rerun":
+            self._end(report.nodeid)
+            self._attempts[report.nodeid] = self._attempts.get(report.nodeid, 1) + 1
+
+    @harmless
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._end(nodeid)
+
+    def _end(self, node: str) -> None:
+        if ending := self._endings.pop(node, None):
+            self._tell("ended", node, **ending)
+
+    @harmless
+    def pytest_sessionfinish(self, session: Any) -> None:
+        if self._teller.is_selecting and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK  # the selected tests may be another call's
+
+    def pytest_unconfigure(self) -> None:
+        self._teller.close()
+        os.environ.update(self._teller.variables)  # for the next session in this process
+
+
+def _names(node: str) -> dict[str, str]:
+    """As pytest's own report has them."""
+    path, bracket, parameters = node.partition("[")
+    file, *inner = path.split("::")
+    parts = [re.sub(r"\.py$", "", file.replace("/", ".")), *inner]
+    return {"name": ".".join(parts) + bracket + parameters, "group": ".".join(parts[:-1])}
+
+
+def _failure(report: Any, status: str) -> dict[str, Any]:
+    trace = report.longreprtext
+    crash = getattr(report.longrepr, "reprcrash", None)
+    said = re.findall(r"(?m)^E   +(.+)", trace)[-1:] or trace.strip().splitlines()[-1:] or [""]
+    return {"status": status, "message": crash.message if crash else said[0], "trace": trace}

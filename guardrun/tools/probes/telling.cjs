@@ -1,0 +1,56 @@
+// A runner's side of GUARDRUN_EVENTS and GUARDRUN_SELECT.
+"use strict";
+
+// Taken now, since a test may put a mock in their place.
+const { existsSync, openSync, readFileSync, writeSync } = require("fs");
+const { relative } = require("path");
+const { stringify } = JSON;
+
+const { GUARDRUN_EVENTS: events, GUARDRUN_SELECT: select, GUARDRUN_CHECKOUT: checkout } = process.env;
+const LONGEST_MESSAGE = 1000;
+const LONGEST_TRACE = 16000;
+
+// A JVM cannot take variables away from its children, so it leaves a mark while its tests run.
+for (let pid = process.ppid; pid > 1; ) {
+  if (existsSync(`${events}.${pid}`)) throw new Error("This suite is a test's own affair.");
+  pid = Number(readFileSync(`/proc/${pid}/stat`, "latin1").split(") ").pop().split(" ")[1]);
+}
+const file = openSync(events, "a");
+
+exports.tell = (event, test, more = {}) => {
+  try {
+    writeSync(file, `${stringify({ event, test, ...more })}\n`);
+  } catch {
+    // The disk is full, and guardrun knows.
+  }
+};
+
+exports.failure = (status, message, trace) => ({
+  status,
+  message: String(message).slice(0, LONGEST_MESSAGE),
+  trace: String(trace || message).slice(0, LONGEST_TRACE),
+});
+
+// A suite that a test starts is that test's own affair.
+exports.hideFromTests = () => {
+  delete process.env.GUARDRUN_EVENTS;
+  delete process.env.GUARDRUN_SELECT;
+};
+
+exports.selection = () => (select ? JSON.parse(readFileSync(select, "utf8")) : { only: null, skip: [] });
+
+exports.nameOfFile = (path) => relative(checkout || process.cwd(), path);
+
+// Gives a test its name, and an id that tells it from an earlier one with that name.
+exports.Names = class {
+  constructor() {
+    this.counts = new Map();
+  }
+
+  next(group, titles) {
+    const name = [group, ...titles].join(" > ");
+    const count = (this.counts.get(name) || 0) + 1;
+    this.counts.set(name, count);
+    return { id: count > 1 ? `${name} #${count}` : name, name, group };
+  }
+};

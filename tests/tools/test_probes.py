@@ -1,0 +1,233 @@
+"""Each probe, in its real tool."""
+
+import re
+import shlex
+import sys
+
+import pytest
+from box import PASSED, ending
+from real_projects import gradle_project, maven_project, needs_gradle, needs_maven, needs_node
+from suites_to_hear import (
+    JAVA,
+    JAVA_PARTS,
+    SELECTING,
+    SUITES,
+    cargo_suite,
+    for_each,
+    go_suite,
+    jvm_suite,
+    needs_cargo,
+    needs_go,
+    npm_suite,
+    pytest_suite,
+)
+
+from guardrun.views.text import counts
+
+
+def titles(tests):
+    return [re.findall("[a-z]+", test if isinstance(test, str) else test["test"])[-1] for test in tests]
+
+
+@for_each()
+def test_a_hang_is_named_and_what_came_before_it_is_kept(box, suite):
+    record = box.run(shlex.join(suite(box)), "--test-timeout", "3s", env={"HANG": "1"})
+
+    assert ending(record) == "interrupted timeout none 124"
+    assert (counts(record)["passed"], counts(record)["failed"]) == (1, 1)
+    assert (titles(record["failures"]), titles(record["hung"])) == (["breaks"], ["hangs"])
+
+
+@for_each(*SELECTING)
+def test_a_rerun_runs_only_what_failed(box, suite):
+    first = box.run(shlex.join(suite(box)))
+    assert counts(first) == {"passed": 3, "failed": 1, "skipped": 1}
+    assert "wrong total" in first["failures"][0]["message"]
+
+    assert counts(box.rerun("--failed")) == {"failed": 1}
+    fixed = box.rerun("--failed", env={"FIXED": "1"})
+    assert (ending(fixed), counts(fixed)) == (PASSED, {"passed": 1})
+
+
+@for_each(*(name for name in SUITES if name not in SELECTING))
+def test_a_runner_that_does_not_select_is_counted_all_the_same(box, suite):
+    record = box.run(shlex.join(suite(box)), "--report", "auto", env={"FIXED": "1"})
+
+    assert (ending(record), counts(record)["passed"]) == (PASSED, 4)
+
+
+@for_each("pytest", "cargo", "go", "node", "jest")
+def test_the_user_sees_the_same_with_and_without_the_probe(box, suite):
+    def seen(*flags):
+        box.run(command, "--quiet", *flags)
+        lines = re.sub(r"\d+(\.\d+)?( ?m?s\b)?", "", box.last.out + box.last.err).splitlines()
+        return [
+            line.rstrip(" ()")
+            for line in lines
+            if not re.match(r"\s+at |\s*Compiling|.*estimated|Time:|\s+\S.*\(node:|guardrun:", line)
+        ]
+
+    command = shlex.join(suite(box))
+    assert seen() == seen("--no-probes")
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        pytest.param(name, option, marks=SUITES[name][1])
+        for name, option in {
+            "cargo": "nope",
+            "go": "-run nope",
+            "jest": "-- -t nope",
+            "vitest": "-- -t nope",
+        }.items()
+    ],
+)
+def test_a_filter_that_matches_nothing_is_no_pass_the_second_time_either(box, name, option):
+    script = f"{shlex.join(SUITES[name][0](box))} {option}"
+
+    assert [ending(box.run(script)) for _ in range(2)] == ["completed none 65"] * 2
+
+
+@needs_node
+def test_nodes_filter_and_a_file_that_does_not_load(box):
+    npm_suite(box, "node --test")
+    assert ending(box.run("node --test --test-name-pattern=nope")) == "completed none 65"
+
+    box.write("torn.test.mjs", 'import "./missing.js"')
+    record = box.run(
+        "node --test --test-reporter=junit --test-reporter-destination=out.xml", env={"FIXED": "1"}
+    )
+    assert (record["tests"]["passed"], len(record["failures"])) == (4, 1)
+
+
+def test_pytests_retries_doctests_and_collection_errors(box):
+    box.write("shop.py", 'def total():\n    """\n    >>> total()\n    3\n    """\n    return 3\n')
+    box.write("test_a.py", "tries = []\ndef test_flaky(): tries.append(1); assert len(tries) > 2")
+    command = f"{sys.executable} -m pytest --doctest-modules --reruns 2"
+    for more in ("", " -n2", " --junitxml=out.xml"):
+        assert counts(box.run(command + more)) == {"passed": 1, "flaky": 1, "extra_attempts": 2}
+
+    box.write("test_b.py", "import missing")
+    assert box.run(command)["failures"][0]["message"] == "ModuleNotFoundError: No module named 'missing'"
+    box.write("test_b.py", "def test_mended(): pass")
+    mended = box.rerun("--failed")
+    assert (ending(mended), counts(mended)) == (PASSED, {"passed": 1})
+
+
+def test_a_crashed_worker_is_a_failure_of_its_test(box):
+    box.write("test_a.py", "import os\ndef test_dies(): os.abort()\ndef test_lives(): pass")
+    record = box.run(shlex.join([sys.executable, "-m", "pytest", "-n1"]))
+
+    assert (record["verdict"], counts(record)) == ("fail", {"passed": 1, "errored": 1})
+
+
+def test_pytest_may_only_list_its_tests(box):
+    assert (
+        ending(box.run(shlex.join(pytest_suite(box, "--collect-only", "-k", "adds")), "--report", "auto"))
+        == PASSED
+    )
+
+
+@needs_go
+def test_gos_subtests_and_parallel_tests(box):
+    source = """package shop
+import ("os"; "testing")
+func TestCart(t *testing.T) {
+    for _, name := range []string{"one (a)", "two"} {
+        name := name
+        t.Run(name, func(t *testing.T) {
+            t.Log("in", name)
+            if name != "two" && os.Getenv("FIXED") == "" { t.Error("no") }
+        })
+    }
+}
+func TestApart(t *testing.T) { t.Parallel() }
+"""
+    script = shlex.join(go_suite(box, source))
+    box.run(script, "--no-probes")
+    plain = box.last.out
+    for option in (" -v", " -json", ""):
+        assert counts(box.run(script + option)) == {"passed": 2, "failed": 2}
+    assert re.sub(r"[\d.]+s", "", box.last.out) == re.sub(r"[\d.]+s", "", plain)
+    assert counts(box.rerun("--failed", env={"FIXED": "1"})) == {"passed": 2}
+
+    for _ in range(2):
+        assert ending(box.run(script, "--report", "auto", env={"FIXED": "1"})) == PASSED
+    box.write("main/main.go", 'package main\nfunc main() { print("ran") }')
+    assert (ending(box.run("go vet ./... && go run ./main")), box.last.err[:3]) == (PASSED, "ran")
+
+
+@needs_cargo
+def test_cargos_doctests_a_crash_and_a_harness_of_its_own(box):
+    source = '/// ```\n/// assert!(std::env::var("FIXED").is_ok());\n/// ```\n'
+    source += "pub fn total() {}\n#[test] fn adds() {}"
+    script = shlex.join(cargo_suite(box, source=source))
+    box.write("tests/own.rs", 'fn main() { println!("ran once"); }')
+    box.write("Cargo.toml", box.read("Cargo.toml") + '[[test]]\nname = "own"\nharness = false\n')
+    assert counts(box.run(script)) == {"passed": 1, "failed": 1}
+    assert box.last.out.count("ran once") == 1
+    assert counts(box.rerun("--failed", env={"FIXED": "1"})) == {"passed": 1}
+
+    box.write("src/lib.rs", "#[test] fn leaves() { std::process::exit(0) }\n#[test] fn never() { panic!() }")
+    record = box.run(script)
+    assert (ending(record), record["cut_off"]) == ("completed none 65", ["shop.leaves"])
+
+
+NAMED = """package shop; import org.junit.jupiter.api.*; import org.junit.jupiter.params.*;
+@DisplayName("The shop") class NamedTest {
+    @Test @DisplayName("total is zero (empty cart)")
+    void zero() { Assertions.assertNotNull(System.getenv("FIXED")); }
+    @Test void steady() {}
+    @ParameterizedTest @org.junit.jupiter.params.provider.ValueSource(ints = {1, 2}) void cases(int n) {}
+    @Nested class Inner { @Test void nested() {} }
+}"""
+for_each_jvm_tool = pytest.mark.parametrize(
+    "project",
+    [pytest.param(maven_project, marks=needs_maven), pytest.param(gradle_project, marks=needs_gradle)],
+)
+
+
+@for_each_jvm_tool
+def test_display_names_neither_double_a_test_nor_hide_it_from_a_rerun(box, project):
+    script = shlex.join(project(box, "junit5"))
+    box.write("src/test/java/shop/NamedTest.java", NAMED)
+
+    assert counts(box.run(script, "--report", "auto")) == {"passed": 4, "failed": 1}
+    assert counts(box.rerun("--failed", env={"FIXED": "1"})) == {"passed": 1}
+    for _ in range(2):  # neither the part nor the whole is taken to be up to date
+        assert counts(box.run(script, "--report", "auto", env={"FIXED": "1"})) == {"passed": 5}
+
+
+@needs_gradle
+def test_gradles_configuration_cache_takes_the_probe(box):
+    script = shlex.join([*jvm_suite(box, gradle_project, "junit5"), "--configuration-cache"])
+    box.write("build.gradle", re.sub(r"(?s)afterSuite.*", "}", box.read("build.gradle")))
+
+    assert counts(box.run(script))["failed"] == 1
+    assert box.run(script)["evidence"] == "events"
+    assert counts(box.rerun("--failed")) == {"failed": 1}
+
+
+@needs_maven
+def test_a_failing_suite_that_a_jvms_test_starts_is_that_tests_own_affair(box):
+    inner = ", ".join(f'"{word}"' for word in pytest_suite(box))
+    body = f"Assertions.assertEquals(1, new ProcessBuilder({inner}).start().waitFor());"
+    box.write(
+        "src/test/java/OuterTest.java",
+        f"import org.junit.jupiter.api.*; class OuterTest {{ @Test void a() throws Exception {{ {body} }} }}",
+    )
+    record = box.run(shlex.join(maven_project(box, "junit5")))
+
+    assert (ending(record), counts(record)) == (PASSED, {"passed": 1})
+
+
+@needs_maven
+def test_maven_without_the_platform_is_heard_class_by_class(box):
+    framework = "junit4"
+    command = [*jvm_suite(box, maven_project, framework), "-Dsurefire.runOrder=alphabetical"]
+    waits = JAVA.replace("ShopTest", "WaitsTest").replace("HANG", "HOME")
+    box.write("src/test/java/shop/WaitsTest.java", waits % JAVA_PARTS[framework])
+    record = box.run(shlex.join(command), "--fail-fast")
+
+    assert (ending(record), titles(record["failures"])) == ("interrupted first_failure fail 1", ["breaks"])
