@@ -20,6 +20,7 @@ from guardrun.host.lock import open_lock_file
 from guardrun.store.request import Request, Submitted, lasting_variables
 from guardrun.store.run import SELECTION_FILE
 from guardrun.supervisor.enforcement import required_but
+from guardrun.tools.commands import tool_calls
 
 LARGEST_PATCH = 16 * MIB
 
@@ -60,8 +61,8 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
         re.match("-M|--clusters?(=|$)", word) for word in settings.slurm_args
     ):
         raise Refusal(
-            "slurm_args names another cluster, where guardrun cannot follow a job. Take --clusters "
-            "out, and use "
+            "slurm_args names another cluster, where guardrun cannot follow a job. Take --clusters out, "
+            "and use "
             "that cluster's login host: --on slurm://LOGIN/PARTITION."
         )
     return request
@@ -82,6 +83,13 @@ def _check_this_machine(request: Request, environment: Mapping[str, str]) -> Non
 
 
 def _check_options(request: Request) -> None:
+    if request.ref or experiment_of(request.experiment).needs_snapshot:
+        for tool, arguments in tool_calls(request.command):
+            if remedy := tool.instead_of_publishing(arguments):
+                raise Refusal(
+                    f"{tool.title} would publish a build of other source than yours, where your own "
+                    f"builds would find it. {remedy}."
+                )
     if request.fresh and not request.settings.caches:
         raise Refusal("--fresh deletes the lane's caches, and none are set. Name them with caches.")
     if request.until and request.until <= max(request.queued_at, request.at or 0):

@@ -7,7 +7,7 @@ from typing import Any
 
 from guardrun.api.context import Context
 from guardrun.api.run import Plan
-from guardrun.checkout.changes import changes_between, not_made_by
+from guardrun.checkout.changes import changes_between, is_test_run, not_made_by
 from guardrun.checkout.git import Git
 from guardrun.checkout.source import GIT_SECONDS
 from guardrun.config.options import OPTIONS
@@ -16,7 +16,7 @@ from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.model import Record, State, Verdict
 from guardrun.store.editions import read_history
-from guardrun.store.request import Request, is_test_run
+from guardrun.store.request import Request
 from guardrun.store.run import Run
 from guardrun.store.state import Store
 from guardrun.words import listed
@@ -102,7 +102,9 @@ def _differences(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -
         yield "another env"
     if now.ref and now.snapshot and then.snapshot and now.snapshot.tested.head != then.snapshot.tested.head:
         yield f"another commit for --ref {now.ref}"
-    if is_test_run(then, run.record()) and (changed := _changed_since(context, plan, run, batch)):
+    if is_test_run(then, has_tests=run.record().tests is not None) and (
+        changed := _changed_since(context, plan, run, batch)
+    ):
         yield f"other source: {listed(changed, 3)} changed since"
 
 

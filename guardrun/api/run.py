@@ -77,17 +77,13 @@ def _with_own_snapshot(context: Context, plan: Plan, becomes_keeper: bool) -> Pl
 
 
 def with_snapshot(plan: Plan, snapshots: "Snapshots") -> Plan:
-    from guardrun.checkout.escapes import warnings
-    from guardrun.checkout.inputs import inputs_of
+    from guardrun.checkout.inputs import fingerprint_of_inputs
 
-    (snapshot, edition, notes), experiment = snapshots.take(
-        plan.request, experiment_of(plan.request.experiment).with_sources
-    )
-    if not plan.request.is_remote:
-        notes = (*notes, *warnings(plan.request, plan.caller.environment))
-    inputs = inputs_of(plan.request, plan.caller.environment)
-    request = plan.request._replace(snapshot=snapshot, experiment=design_of(experiment), inputs=inputs)
-    return plan._replace(request=request, source=snapshot.source, edition=edition, notes=tuple(notes))
+    derive = experiment_of(plan.request.experiment).with_sources
+    (snapshot, edition, notes), experiment = snapshots.take(plan.request, derive)
+    request = plan.request._replace(snapshot=snapshot, experiment=design_of(experiment))
+    request = request._replace(inputs=fingerprint_of_inputs(request, plan.caller.environment))
+    return plan._replace(request=request, source=snapshot.source, edition=edition, notes=notes)
 
 
 def accept(store: Store, plan: Plan, *, with_environment: bool) -> ClaimedRun:

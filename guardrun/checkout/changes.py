@@ -1,17 +1,35 @@
 """Which tracked files have other content than they had. A commit that changes no file changes nothing."""
 
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 from guardrun.checkout.git import Git
 from guardrun.checkout.source import GIT_SECONDS, content_hash
+from guardrun.config.checkouts import git_dirs
+from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.model import Breach, Exit, Source
+from guardrun.store import batches
 from guardrun.store.editions import Edition, read_history
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
 from guardrun.store.run import Run
+from guardrun.store.state import Store
+from guardrun.tools import all_tools
+from guardrun.tools.commands import runs_a_suite
+from guardrun.words import listed
 
 Changes = dict[str, str]  # each file's new hash
+MOST_MOVES = 50
+_SOURCE_FOLDER = re.compile(r"(^|/)(src|lib|tests?|resources|fixtures|testdata|__tests__)/")
+_DOCUMENT = re.compile(
+    r"\.(md|rst|adoc)$|(^|/)(README|LICEN[CS]E|NOTICE|CHANGE\w+)[^/]*$|^docs?/.*\.(txt|png|svg)$"
+)
+_REPORT_START = re.compile(rb"\W*(<\?xml[^>]*>)?\s*<(testsuites?|tests)\b")
 
 
 def changes_between(git: Git, then: Edition, now: Edition) -> Changes:
@@ -49,6 +67,90 @@ def not_made_by(changes: Changes, runs: Iterable[Run]) -> Changes:
         if history := read_history(run):
             rest = {name: content for name, content in rest.items() if history.changed.get(name) != content}
     return rest
+
+
+def is_test_run(request: Request, *, has_tests: bool) -> bool:
+    """Unlike a formatter or a `git pull`, whose job it may be to change the source."""
+    settings = request.settings
+    if settings.light or request.goes_by_exit_code:
+        return False
+    return (
+        bool(settings.report)
+        or has_tests
+        or runs_a_suite(settings.guarded_commands, request.command, request.cwd)
+    )
+
+
+def is_bound_to_its_source(request: Request, *, has_tests: bool) -> bool:
+    return not request.settings.allow_changes and is_test_run(request, has_tests=has_tests)
+
+
+def that_count(changes: Changes, store: Store, request: Request) -> list[str]:
+    """Less those that were to be expected: a tool's own, and those of the runs that this one goes with."""
+    names = {name: content for name, content in changes.items() if not is_output(request.checkout, name)}
+    return [*not_made_by(names, _company_of(store, request))]
+
+
+def _company_of(store: Store, request: Request) -> Iterator[Run]:
+    """Its batch, the runs that it waits for, and those that they wait for."""
+    if request.batch:
+        yield from batches.runs_of(store, request.batch)
+    awaited = [*request.after]
+    for run in map(store.run, awaited):
+        yield run
+        with suppress(Refusal):
+            awaited += [run_id for run_id in run.request().after if run_id not in awaited]
+
+
+def is_output(top: Path, name: str) -> bool:
+    """Whether a tool keeps this file up to date itself, or a run has written it as its report."""
+    patterns = (pattern for tool in all_tools() for pattern in tool.kept_files)
+    if any(fnmatchcase(f"/{name}", f"*/{pattern}") for pattern in patterns):
+        return True
+    if name.endswith(".xml") and not _SOURCE_FOLDER.search(name) and (top / name).is_file():
+        with suppress(OSError), open(top / name, "rb") as file:
+            return _REPORT_START.match(file.read(1000)) is not None
+    return False
+
+
+def is_document(name: str) -> bool:
+    return bool(_DOCUMENT.search(name)) and not _SOURCE_FOLDER.search(name)
+
+
+def undone_since(git: Git, began: float, then: Edition) -> list[str]:
+    """The files that a stash or a switch has had in another state meanwhile. Mostly it needs no git."""
+    own, common = git_dirs(git.folder)
+    logs = (own / "logs/HEAD", own / "reftable", common / "logs/refs", common / "logs/refs/stash")
+    if not any(_is_touched_since(path, began) for path in logs):
+        return []
+    entries = git.attempt("log", "--walk-reflogs", f"-{MOST_MOVES}", "--date=unix", "--format=%H %gd").output
+    visited = {
+        commit.decode() for commit, at in re.findall(rb"(\w+) .*\{(\d+)\}", entries) if int(at) >= int(began)
+    }
+    suspects = {
+        *then.edits,
+        *(name for commit in visited for name in _committed_between(git, then.head, commit)),
+    }
+    # One that is missing has only its folder to show that it has been there.
+    paths = {name: git.folder / name for name in sorted(suspects)}
+    return [
+        name
+        for name, path in paths.items()
+        if _is_touched_since(path if os.path.lexists(path) or name in then.edits else path.parent, began)
+    ]
+
+
+def _is_touched_since(path: Path, moment: float) -> bool:
+    with suppress(OSError):
+        return path.lstat().st_ctime > moment
+    return False
+
+
+def check_unchanged(names: Sequence[str], when: str) -> Breach | None:
+    if not names:
+        return None
+    remedy = "Run it again, with --snapshot if the files are to go on changing"
+    return Breach(None, f"{listed(names, 3)} changed {when}", remedy, Exit.NO_EVIDENCE)
 
 
 def check_exact_head(source: Source | None, git_error: str = "") -> Breach | None:

@@ -1,22 +1,25 @@
 """Turns a checkout's files, or one of its commits, into a tree in guardrun's own repository.
 
-What git would leave out goes in too: the files of submodules and nested repositories, edits hidden by
-assume-unchanged or skip-worktree, and the real content behind a filter such as Git LFS.
+The tree has the bytes and the modes that are on disk, or that checking the commit out here would put there.
+So it has the files of submodules and nested repositories too, and none of git's conversions.
 """
 
 import codecs
+import hashlib
+import json
 import os
 import re
+import shutil
 import stat
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
 
-from guardrun.checkout.git import Git, GitError, terminated
+from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_of, terminated
 from guardrun.checkout.repository import Repository
-from guardrun.checkout.source import Status, read_status
-from guardrun.config.checkouts import is_checkout
+from guardrun.checkout.source import Status, read_whole_status
+from guardrun.config.checkouts import git_dirs, is_checkout
 from guardrun.config.units import MIB, size
 from guardrun.errors import Refusal
 from guardrun.words import counted, listed
@@ -36,7 +39,11 @@ _SECRET_FILE = re.compile(
 # In `ls-files --stage -v`, assume-unchanged is a small letter, and skip-worktree is S.
 _HIDDEN_ENTRY = re.compile(r"\0[a-zS] 1[02]\d+ \w+ \d\t([^\0]+)")
 _SPARSE_FOLDER = re.compile(r"\0S 040000 \w+ \d\t([^\0]+)")
-_SUBMODULE_ENTRY = re.compile(r"\0\w 160000 \w+ \d\t([^\0]+)")
+_FILE_ENTRY = re.compile(r"\0\w 1[02]\d+ \w+ \d\t([^\0]+)")
+_SUBMODULE_ENTRY = re.compile(r"\0\w 160000 (\w+) \d\t([^\0]+)")
+_FILE_IN_TREE = re.compile(r"\x00100\d+ blob (\w+)\t([^\0]+)")
+_CONVERSIONS = ("eol", "ident", "working-tree-encoding", "filter")
+_CONVERSION_SETTINGS = r"^(core\.(autocrlf|eol|attributesfile)|filter\..*\.(smudge|process))$"
 _SUBMODULE_IN_TREE = re.compile(r"\x00160000 commit (\w+)\t([^\0]+)")
 
 
@@ -69,17 +76,30 @@ def check_no_secret_travels(untracked: Iterable[Path]) -> None:
         if found := next((file for file in files if _SECRET_FILE.fullmatch(file.name)), None):
             raise Refusal(
                 f"the untracked file {found} is named like a secret, and would go to the far machine. "
-                f"Have git "
-                "ignore it, or `git add` it if it is none"
+                "Have git ignore it, or `git add` it if it is none"
             )
 
 
 class Index:
     """A tree in the making."""
 
-    def __init__(self, repository: Repository, start: str | None) -> None:
-        self._git = repository.git.with_index(repository.scratch / os.urandom(6).hex())
-        self._git.run("read-tree", start or "--empty")
+    def __init__(self, repository: Repository, file: Path) -> None:
+        self._git, self.file = repository.git.with_index(file), file
+
+    @classmethod
+    def of_tree(cls, repository: Repository, tree: str) -> "Index":
+        index = cls(repository, repository.scratch / os.urandom(6).hex())
+        index._git.run("read-tree", tree)
+        return index
+
+    @classmethod
+    def of_folder(cls, repository: Repository, folder: Path) -> "Index":
+        """It lasts, and remembers the times of the files that it has read."""
+        repository.indexes.mkdir(exist_ok=True)
+        return cls(repository, repository.indexes / hashlib.sha256(bytes(folder)).hexdigest()[:16])
+
+    def names(self) -> list[str]:
+        return self._git.entries("ls-files", "-z")
 
     def remove(self, names: Iterable[str], within: Path) -> None:
         self._update(within, names, "--force-remove")
@@ -123,14 +143,6 @@ class Index:
         return self._git.text("write-tree")
 
 
-class _Differences(NamedTuple):
-    """Where the disk may differ from the head."""
-
-    files: set[str]  # to be read
-    gone: set[str]  # deleted, or no longer a file
-    folders: set[str]  # each may be a repository of its own
-
-
 class Freezer:
     """Freezes one repository of the user's. Its submodules each get a freezer of their own."""
 
@@ -138,35 +150,45 @@ class Freezer:
         self._repository, self._git, self._folder = repository, git, git.folder
 
     def files(self, status: Status) -> str:
-        """The tree of what is on disk. The head's own tree must have been copied."""
-        differences, index = self._git.deadline.side_by_side(
-            lambda: self._differences(status),
-            lambda: Index(self._repository, status.head and self._tree_of(status.head)),
+        """The tree of what is on disk. `status` must be a whole one."""
+        files, folders = self._on_disk(status)
+        index = Index.of_folder(self._repository, self._folder)
+        index.remove(sorted(set(index.names()) - files), self._folder)
+        index.add_from_disk(sorted(files), self._folder)
+        nested = {name: self._inner(name)._nested_files() for name in filter(self._is_nested, folders)}
+        empty = {
+            name: commit
+            for commit, name in _SUBMODULE_ENTRY.findall(status.listing)
+            if name in folders - nested.keys()
+        }
+        if not nested and not empty:
+            return index.write()
+        whole = Index.of_tree(self._repository, index.write())
+        # A submodule that the user has not checked out stays an empty folder, as it is in the checkout.
+        whole.put(
+            f"160000 {commit}\t{name}" for name, commit in empty.items() if (self._folder / name).is_dir()
         )
-        index.remove(sorted(differences.gone), self._folder)
-        index.add_from_disk(sorted(differences.files), self._folder)
-        nested = filter(self._is_nested, differences.folders)
-        index.graft({name: self._inner(name)._nested_files() for name in nested}, self._folder)
-        return index.write()
+        whole.graft(nested, self._folder)
+        return whole.write()
 
-    def _differences(self, status: Status) -> _Differences:
-        listing = "\0" + self._list_index("--stage", "-v")
+    def _on_disk(self, status: Status) -> tuple[set[str], set[str]]:
+        """The files, and the other paths, each of which may be a repository of its own."""
         deleted = {change.path for change in status.changes if "D" in (change.staged, change.unstaged)}
-        differing = {change.path for change in status.changes}.union(_HIDDEN_ENTRY.findall(listing))
-        differing.update(self._filtered())
-        if left_out := _SPARSE_FOLDER.findall(listing):
-            differing.update(self._git.entries("ls-tree", "-r", "--name-only", "-z", "HEAD", "--", *left_out))
-        differing = (differing - deleted).union(name.rstrip("/") for name in status.untracked)
-        files = {name for name in differing if _is_file(self._folder / name)}
-        folders = (differing - files).union(_SUBMODULE_ENTRY.findall(listing))
-        return _Differences(files, deleted | (differing - files), folders)
+        unsure = {change.path for change in status.changes}.union(_HIDDEN_ENTRY.findall(status.listing))
+        if left_out := _SPARSE_FOLDER.findall(status.listing):
+            unsure.update(self._git.entries("ls-tree", "-r", "--name-only", "-z", "HEAD", "--", *left_out))
+        unsure = (unsure - deleted).union(name.rstrip("/") for name in status.untracked)
+        found = {name for name in unsure if _is_file(self._folder / name)}
+        submodules = {name for _, name in _SUBMODULE_ENTRY.findall(status.listing)}
+        return (set(_FILE_ENTRY.findall(status.listing)) - deleted - unsure) | found, (
+            unsure | submodules
+        ) - found
 
     def commit(self, commit: str) -> str:
         """The tree of what a checkout of the commit would hold. Its own tree must have been copied."""
-        index = Index(self._repository, self._tree_of(commit))
-        index.add_from_disk(self._filtered_in(commit), self._folder)
+        index = Index.of_tree(self._repository, self._tree_of(commit))
         listing = "\0" + os.fsdecode(self._git.run("ls-tree", "-r", "-z", commit))
-        # A submodule that the user has not checked out stays an empty folder, as it is in the checkout.
+        self._convert(index, {name: blob for blob, name in _FILE_IN_TREE.findall(listing)}, commit)
         nested = {
             name: self._inner(name)._submodule_at(pinned)
             for pinned, name in _SUBMODULE_IN_TREE.findall(listing)
@@ -175,11 +197,70 @@ class Freezer:
         index.graft(nested, self._folder)
         return index.write()
 
-    def _list_index(self, *arguments: str) -> str:
-        # To list a sparse index in full, git would write trees to the user's repository.
-        is_sparse = self._git.attempt("config", "--bool", "index.sparse").output == b"true\n"
-        options = ["-z", "--sparse"] if is_sparse else ["-z"]
-        return os.fsdecode(self._git.run("ls-files", *options, *arguments))
+    def _convert(self, index: Index, blobs: Mapping[str, str], commit: str) -> None:
+        """Give the index each file as the user's git would write it."""
+        found = self._git.attempt("config", "-z", "--path", "--get-regexp", _CONVERSION_SETTINGS).output
+        config = dict(entry.partition("\n")[::2] for entry in os.fsdecode(found).split("\0") if entry)
+        own_rules = git_dirs(self._folder)[1] / "info/attributes"
+        if not (config or own_rules.exists() or any(name.endswith(".gitattributes") for name in blobs)):
+            return
+        with TemporaryDirectory(dir=self._repository.scratch) as name:
+            git = self._git_like_the_users(Path(name), config, own_rules, commit).with_index(index.file)
+            rows = git.entries(
+                "check-attr", "--cached", "-z", "--stdin", *_CONVERSIONS, input=terminated(blobs)
+            )
+            given = [
+                row
+                for row in zip(rows[::3], rows[1::3], rows[2::3], strict=True)
+                if row[2] not in ("unspecified", "unset", "lf")
+            ]
+            has_crlf = (
+                config.get("core.autocrlf", "false").lower() not in ("false", "input")
+                or config.get("core.eol") == "crlf"
+            )
+            converted = [*blobs] if has_crlf else [*{name for name, kind, _ in given if kind != "filter"}]
+            git.run("checkout-index", "-z", "--stdin", input=terminated(converted))
+            index.add_from_disk(converted, git.folder)
+        drivers = {key.split(".", 1)[1].rpartition(".")[0] for key in config if key.startswith("filter.")}
+        self._add_filtered(
+            index,
+            {name: blobs[name] for name, kind, value in given if kind == "filter" and value in drivers},
+            commit,
+        )
+
+    def _git_like_the_users(
+        self, folder: Path, config: Mapping[str, str], own_rules: Path, commit: str
+    ) -> Git:
+        """It converts as theirs does, but runs no filter and writes only to this folder."""
+        (folder / "files").mkdir()
+        create_git_dir(
+            folder / "git",
+            {key: json.dumps(config[key]) for key in config if key.startswith("core.")},
+            object_format_of(commit),
+        )
+        self._repository.lend_to(folder / "git", "refs/none")
+        (folder / "git/HEAD").write_text(f"{commit}\n")
+        with suppress(FileNotFoundError):
+            shutil.copyfile(own_rules, folder / "git/info/attributes")
+        return Git.in_own(folder / "git", self._git.environment, self._git.deadline).with_files_in(
+            folder / "files"
+        )
+
+    def _add_filtered(self, index: Index, blobs: Mapping[str, str], commit: str) -> None:
+        """Only the checkout has their real content."""
+        present = [name for name in blobs if (self._folder / name).is_file()]
+        found = (
+            self._git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(present)))
+            if present
+            else ""
+        )
+        on_disk = dict(zip(present, found.split(), strict=True))
+        if lacking := [name for name, blob in blobs.items() if on_disk.get(name) != blob]:
+            raise Refusal(
+                f"the checkout does not hold {listed(lacking, 3)} as of {commit[:10]}, and only a git filter "
+                "such as Git LFS could make that version. Test that commit in a checkout of its own."
+            )
+        index.add_from_disk(present, self._folder)
 
     def _tree_of(self, commit: str) -> str:
         return self._git.text("rev-parse", f"{commit}^{{tree}}")
@@ -201,10 +282,7 @@ class Freezer:
         )
 
     def _nested_files(self) -> str:
-        status = read_status(self._git)
-        check_untracked(status)
-        if status.head:
-            self._repository.copy_tree(self._folder, self._tree_of(status.head))
+        check_untracked(status := read_whole_status(self._git))
         return self.files(status)
 
     def _submodule_at(self, commit: str) -> str:
@@ -214,30 +292,6 @@ class Freezer:
             )
         self._repository.copy_tree(self._folder, self._tree_of(commit))
         return self.commit(commit)
-
-    def _filter_patterns(self) -> list[str]:
-        """Pathspecs for the files of which git stores something else than what is on disk."""
-        found = self._git.attempt("config", "--name-only", "--get-regexp", r"^filter\..*\.(smudge|process)$")
-        drivers = set(re.findall(r"^filter\.([\w.-]+)\.\w+$", os.fsdecode(found.output), re.MULTILINE))
-        return [f":(attr:filter={driver})" for driver in drivers]
-
-    def _filtered(self) -> list[str]:
-        patterns = self._filter_patterns()
-        return self._list_index("--", *patterns).split("\0")[:-1] if patterns else []
-
-    def _filtered_in(self, commit: str) -> Sequence[str]:
-        """The commit's filtered files, whose real content only the checkout has."""
-        if not (patterns := self._filter_patterns()):
-            return ()
-        # From the commit to the disk, so that A marks a file that the commit does not have.
-        rows = self._git.entries("diff", "--no-renames", "--name-status", "-z", commit, "--", *patterns)
-        differences = dict(zip(rows[1::2], rows[::2], strict=True))
-        if lacking := [name for name, letter in differences.items() if letter != "A"]:
-            raise Refusal(
-                f"the checkout does not hold {listed(lacking, 3)} as of {commit[:10]}, and only a git filter "
-                "such as Git LFS could make that version. Test that commit in a checkout of its own."
-            )
-        return [name for name in self._filtered() if name not in differences]
 
 
 def _is_file(path: Path) -> bool:

@@ -1,12 +1,26 @@
-"""What a snapshot's job gets beside its source."""
+"""What a snapshot's job gets beside its source: its variables, and the ignored files that it needs.
+
+A workspace has copies of those files, so that the job cannot spoil the user's.
+"""
 
 import hashlib
+import os
 import re
-from collections.abc import Mapping
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
 
-from guardrun.host.folders import folder_signature
+from guardrun.config.units import MIB
+from guardrun.host.folders import SCRATCH, folder_signature, remove_any
 from guardrun.store.request import Request
+from guardrun.tools import all_tools
 
+LARGEST_SETTINGS = MIB
+LENDING_FILE = "guardrun-lent.pth"
+_SETTINGS = (".env", ".env.*", "*.env", ".envrc", "*.local.*", ".tool-versions", ".python-version")
 # These differ from shell to shell, or from one agent's session to the next.
 _OF_THE_SHELL = re.compile(
     r"_|SHLVL|(OLD)?PWD|COLUMNS|LINES|PS[0-4]|PROMPT_COMMAND|HIST\w+|(COLOR)?TERM\w*|TMUX\w*|STY|WINDOW(ID)?"
@@ -16,8 +30,124 @@ _OF_THE_SHELL = re.compile(
 )
 
 
-def inputs_of(request: Request, environment: Mapping[str, str]) -> str:
-    """A fingerprint of what a snapshot's job gets beside its source: its variables, and ignored files."""
+def inputs_among(ignored: Iterable[str], request: Request) -> tuple[str, ...]:
+    """`ignored` is git's list, in which a folder ends in a slash."""
+    of_tools = [pattern for tool in all_tools() for pattern in tool.ignored_inputs]
+    found = []
+    for name in (name.removesuffix("/pyvenv.cfg").rstrip("/") for name in ignored):
+        path = request.checkout / name
+        if any(Path(name).is_relative_to(link) for link in request.settings.snapshot_link):
+            continue
+        if path.is_dir():
+            is_input = path.name in of_tools or _is_virtual_environment(path)
+        else:
+            is_named = any(fnmatchcase(path.name, pattern) for pattern in (*_SETTINGS, *of_tools))
+            is_input = is_named and path.is_file() and path.stat().st_size <= LARGEST_SETTINGS
+        found += [name] * is_input
+    return tuple(found)
+
+
+def _is_virtual_environment(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").is_file()
+
+
+def fingerprint_of_inputs(request: Request, environment: Mapping[str, str]) -> str:
+    """For --reuse."""
     variables = sorted(item for item in environment.items() if not _OF_THE_SHELL.fullmatch(item[0]))
-    files = [*map(folder_signature, (request.checkout / name for name in request.settings.snapshot_link))]
+    names = (*request.settings.snapshot_link, *(request.snapshot.inputs if request.snapshot else ()))
+    files = [*map(_version, (request.checkout / name for name in names))]
     return hashlib.sha256(ascii((variables, files)).encode()).hexdigest()[:16]
+
+
+def _version(path: Path) -> str:
+    if not _is_virtual_environment(path):
+        return folder_signature(path)
+    # Each package that comes or goes changes its list.
+    listed = [*path.glob("bin/*"), *path.glob("lib/*/site-packages/*.*")]
+    return ascii(sorted((str(one), one.lstat().st_mtime_ns) for one in listed))
+
+
+def renew_input(
+    original: Path, copy: Path, moved: Callable[[str], str], make_room: Callable[[int], object]
+) -> None:
+    """`moved` gives a link's target its place in the workspace. `make_room` raises if there is none."""
+    if _is_virtual_environment(original):
+        return _lend_environment(original, copy)
+    top = os.path.realpath(original)
+    due = [*_differences(top, str(copy), os.lstat(top))]
+    make_room(sum(status.st_blocks * 512 for _, _, status in due))
+    for source, target, status in due:
+        if stat.S_ISDIR(status.st_mode):
+            os.makedirs(target)
+        elif stat.S_ISREG(status.st_mode):
+            shutil.copy2(source, target)
+        elif stat.S_ISLNK(status.st_mode):
+            leads_to = os.path.normpath(os.path.join(os.path.dirname(source), os.readlink(source)))
+            if leads_to.startswith(f"{top}/"):
+                os.symlink(os.path.relpath(leads_to, os.path.dirname(source)), target)
+            else:
+                os.symlink(moved(leads_to), target)
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+    return None
+
+
+def _differences(
+    source: str, target: str, status: os.stat_result, *, is_new: bool = False
+) -> Iterator[tuple[str, str, os.stat_result]]:
+    """What is to be copied, each folder before its content. It removes what is in the way, or has gone."""
+    present = None
+    if not is_new:
+        with suppress(FileNotFoundError):
+            present = os.lstat(target)
+    if present is None or _likeness(present) != _likeness(status):
+        is_new = True
+        if present:
+            remove_any(Path(target))
+        yield source, target, status
+    if stat.S_ISDIR(status.st_mode):
+        names = set(os.listdir(source)).difference(SCRATCH)
+        for name in () if is_new else set(os.listdir(target)).difference(names, SCRATCH):
+            remove_any(Path(target, name))
+        for name in names:
+            yield from _differences(
+                f"{source}/{name}", f"{target}/{name}", os.lstat(f"{source}/{name}"), is_new=is_new
+            )
+
+
+def _likeness(status: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(status.st_mode):
+        return ()
+    return status.st_mode, status.st_mtime_ns, 0 if stat.S_ISLNK(status.st_mode) else status.st_size
+
+
+def _lend_environment(original: Path, lent: Path) -> None:
+    """A virtual environment of its own, which reads the original's packages and installs only into itself."""
+    version, stamp = _version(original), lent / ".guardrun-version"
+    if stamp.is_file() and not lent.is_symlink() and stamp.read_text() == version:
+        return
+    remove_any(lent)
+    (lent / "bin").mkdir(parents=True)
+    shutil.copyfile(original / "pyvenv.cfg", lent / "pyvenv.cfg")
+    for packages in original.glob("lib/*/site-packages"):
+        (own := lent / packages.relative_to(original)).mkdir(parents=True)
+        (own / LENDING_FILE).write_text(f"import site; site.addsitedir({str(packages)!a})\n")
+    for entry in original.iterdir():
+        if entry.name not in ("bin", "lib", "pyvenv.cfg"):
+            (lent / entry.name).symlink_to("lib" if entry.name == "lib64" else entry)
+    # Its scripts name the folder in which it was made, which need not be where it is now.
+    made_in = re.compile(
+        rb"/[^\s'\"]*/" + re.escape(bytes(Path(original.name))) + rb"(?=/bin/python|['\"]?$)", re.M
+    )
+    for program in original.glob("bin/*"):
+        own = lent / "bin" / program.name
+        if program.is_symlink():
+            own.symlink_to(os.readlink(program))
+        elif program.is_file() and (
+            program.stat().st_size <= LARGEST_SETTINGS or program.name.startswith("python")
+        ):
+            content = program.read_bytes()
+            own.write_bytes(content if b"\0" in content else made_in.sub(lambda _: bytes(lent), content))
+            shutil.copymode(program, own)
+        else:
+            own.symlink_to(program)
+    stamp.write_text(version)

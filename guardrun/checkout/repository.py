@@ -15,9 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun.checkout.git import Git, GitError, create_git_dir
-from guardrun.config.units import MIB
+from guardrun.config.units import MIB, size
+from guardrun.errors import Refusal
+from guardrun.host import disk
 from guardrun.host.deadline import Deadline
 from guardrun.host.folders import remove_tree
+from guardrun.model import Exit
 from guardrun.store.files import mutex, remove, replace_file
 from guardrun.store.snapshots import repository_folder, repository_lock, to_trash
 
@@ -39,8 +42,8 @@ _CONFIG = {
     "user.name": "guardrun",
     "user.email": "guardrun@localhost",
 }
-# Edited files are stored byte for byte, and so no filter of the user's has to run.
-_ATTRIBUTES = b"* -text -filter -ident\n"
+# Files are stored and checked out byte for byte, and so no filter of the user's has to run.
+_ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
 # The user's own git has accepted the repository by then, with settings that git keeps from upload-pack.
 _UPLOAD_PACK = "--upload-pack=git -c 'safe.directory=*' upload-pack"
 _FIXED_DATE = "@0 +0000"  # so that the same files on the same head give the same commit
@@ -66,9 +69,10 @@ class Upstream(NamedTuple):
 
     def can_be_copied(self) -> bool:
         """Whether its whole history is here, unlike a partial clone's, and small enough."""
-        return (
-            not any(self.git_dir.glob("objects/pack/*.promisor")) and self._packed_size() <= LARGEST_HISTORY
-        )
+        return not self.is_partial() and self._packed_size() <= LARGEST_HISTORY
+
+    def is_partial(self) -> bool:
+        return any(self.git_dir.glob("objects/pack/*.promisor"))
 
     def history_size(self) -> int:
         """Of what a first snapshot copies, as far as that is known."""
@@ -88,6 +92,7 @@ class Repository:
         self._state_dir = state_dir
         self.git = Git.in_own(self.path, environment, deadline)
         self.scratch = self.path / "scratch"  # indexes in the making
+        self.indexes = self.path / "indexes"  # one for each checkout, so that only changed files are read
         self.used_marker, self.pruned_marker = self.path / "last-used", self.path / "last-pruned"
         self._lock = repository_lock(state_dir, name)
 
@@ -97,6 +102,7 @@ class Repository:
             # The scratch folder stays if a writer dies or fails, and so may the locks of its git.
             if self.scratch.exists():
                 remove(*self.scratch.iterdir(), *self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock"))
+                remove_tree(self.indexes)
             self.scratch.mkdir(0o700, parents=True, exist_ok=True)
             yield
             if self.scratch.exists():
@@ -106,10 +112,14 @@ class Repository:
     def prepare(self, object_format: str) -> None:
         if not (self.path / "HEAD").exists():
             create_git_dir(self.path, _CONFIG, object_format)
-            replace_file(self.path / "info/attributes", _ATTRIBUTES)
             replace_file(self.path / "config", (self.path / "config").read_bytes())  # now synced
             self.pruned_marker.touch()
             replace_file(self.path / "HEAD", b"ref: refs/guardrun/none\n")
+        if (
+            not (attributes := self.path / "info/attributes").exists()
+            or attributes.read_bytes() != _ATTRIBUTES
+        ):
+            replace_file(attributes, _ATTRIBUTES)
         self.used_marker.touch()
 
     @contextmanager
@@ -158,7 +168,15 @@ class Repository:
         self._fetch(origin.git_dir, "--prune", "--update-shallow", *mirrored, *commits)
 
     def copy_without_history(self, origin: Upstream, commits: Collection[str]) -> None:
-        self._fetch(origin.git_dir, "--depth=1", *commits)
+        try:
+            self._fetch(origin.git_dir, "--depth=1", *commits)
+        except GitError:
+            if not origin.is_partial():
+                raise
+            raise Refusal(
+                f"this is a partial clone, and lacks files of {min(commits)[:10]}. Get them with "
+                "`git fetch --refetch --no-filter`, or by checking that commit out once"
+            ) from None
 
     def copy_tree(self, folder: Path, tree: str) -> None:
         self._fetch(folder, tree)
@@ -188,6 +206,7 @@ class Repository:
         unneeded = "".join(f"delete {ref}\n" for commit, _, ref in pins if commit not in commits)
         self.git.run("update-ref", "--stdin", input=unneeded.encode())
         self.pruned_marker.touch()
+        remove_tree(self.indexes)  # they may name objects that are about to go
         self.git.run("gc", "--quiet", "--force", "--prune=now")
 
 
@@ -196,3 +215,18 @@ def _age(marker: Path) -> float:
         return max(0.0, time.time() - marker.stat().st_mtime)
     except OSError:
         return time.time()
+
+
+def check_floor(folder: Path, floor: int, needed: int) -> None:
+    """Before this much is written. As for a job, a filesystem that is smaller than the floor has none."""
+    sample = disk.sample(folder, mount="")
+    if sample.total > floor > sample.free - needed:
+        raise BelowFloor(
+            f"it would leave {size(max(0, sample.free - needed))} free at {folder}, below the {size(floor)} "
+            "floor. Free some space there, as with `guardrun clean --apply`",
+            Exit.LIMIT,
+        )
+
+
+class BelowFloor(Refusal):
+    pass

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 from guardrun import codec
 from guardrun.checkout.freezing import Freezer, check_no_secret_travels, check_untracked
 from guardrun.checkout.git import Git, GitError
-from guardrun.checkout.repository import Repository, Upstream
-from guardrun.checkout.source import Change, Status, describe, read_status, source_at
+from guardrun.checkout.inputs import inputs_among
+from guardrun.checkout.repository import Repository, Upstream, check_floor
+from guardrun.checkout.source import Change, Status, describe, read_whole_status, source_at
 from guardrun.checkout.variants import Variants, commit_named
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.home import xdg_home
-from guardrun.config.units import MIB, size
+from guardrun.config.units import MIB
 from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.host import disk
 from guardrun.host.deadline import Deadline, Overdue
@@ -106,7 +107,8 @@ class _Taking:
 
     def _own_source(self) -> Taken:
         self._check_links()
-        source, status = self._read_source()
+        on_disk = read_whole_status(self._git, self._store.path)
+        source, status = self._read_source(on_disk)
         self._check_floor(self._room_needed(status))
         self._repository.prepare(self._origin.object_format)
         self._copy([source.head] if source.head else [])
@@ -114,6 +116,7 @@ class _Taking:
         added = tuple(change.path for change in status.changes if _is_added(change)) if status else ()
         tested = Frozen(self._repository.commit(tree, source.head), source.head, source.branch, added)
         snapshot = Snapshot(self._repository.name, source._replace(snapshot=True, tree=tree), tested)
+        snapshot = snapshot._replace(inputs=inputs_among(on_disk.ignored, self._request))
         return Taken(self._with_settings(snapshot), self._edition, tuple(self._notes))
 
     def _room_needed(self, status: Status | None) -> int:
@@ -126,14 +129,7 @@ class _Taking:
         return needed
 
     def _check_floor(self, needed: int = 0) -> None:
-        """As for a job, a filesystem that is smaller than the floor has none."""
-        sample, floor = disk.sample(self._store.path, mount=""), self._request.settings.disk_floor
-        if sample.total > floor > sample.free - needed:
-            raise Refusal(
-                f"it would leave {size(max(0, sample.free - needed))} free at {self._store.path}, below the "
-                f"{size(floor)} floor. Free some space there, as with `guardrun clean --apply`",
-                Exit.LIMIT,
-            )
+        check_floor(self._store.path, self._request.settings.disk_floor, needed)
 
     def _check_links(self) -> None:
         for name in self._request.settings.snapshot_link:
@@ -145,14 +141,13 @@ class _Taking:
                     "would let later edits in. Add it to .gitignore, or do not link it"
                 )
 
-    def _read_source(self) -> tuple[Source, Status | None]:
-        """The status is None for --ref, which does not look at the files on disk."""
+    def _read_source(self, status: Status) -> tuple[Source, Status | None]:
+        """The status is None for --ref, which does not take the files on disk."""
         if ref := self._request.ref:
             commit = commit_named(self._git, ref, "--ref")
             full_name = self._git.text("rev-parse", "--symbolic-full-name", ref)
             branch = full_name.removeprefix("refs/heads/") if full_name.startswith("refs/heads/") else None
             return source_at(commit, branch), None
-        status = read_status(self._git, self._store.path)
         check_untracked(status)
         if names := status.untracked:
             self._notes.append(
@@ -172,8 +167,8 @@ class _Taking:
             self._notes.append("The history is partial or very large, so the job sees a clone without it.")
 
     def _with_settings(self, snapshot: Snapshot) -> Snapshot:
-        """Add what decides how the checkout's files end their lines, and which files are build output."""
-        wanted = r"^core\.(autocrlf|eol|excludesfile)$"
+        """Add what the job's git needs in order to see the same edits, and which files are build output."""
+        wanted = r"^core\.(autocrlf|eol|filemode|excludesfile)$"
         found = os.fsdecode(self._git.attempt("config", "-z", "--path", "--get-regexp", wanted).output)
         config = dict(entry.partition("\n")[::2] for entry in found.split("\0") if entry)
         usual = xdg_home("XDG_CONFIG_HOME", ".config", self._git.environment) / "git/ignore"

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 import stat
 from collections.abc import Mapping
 from contextlib import suppress
@@ -51,6 +52,8 @@ class Status(NamedTuple):
     branch: str | None
     changes: list[Change]
     untracked: list[str]
+    ignored: list[str]
+    listing: str = ""  # of the index, from `list_index`, in a whole status
 
 
 class SourceReading(NamedTuple):
@@ -61,19 +64,55 @@ class SourceReading(NamedTuple):
     edition: Edition
 
 
-def read_status(git: Git, state_dir: Path | None = None) -> Status:
+def read_whole_status(git: Git, state_dir: Path | None = None) -> Status:
+    """With the ignored paths, and the edits that assume-unchanged and skip-worktree hide."""
+    status, listing = git.deadline.side_by_side(
+        lambda: read_status(git, state_dir, "--ignored=matching"), lambda: list_index(git)
+    )
+    hidden = {
+        name: blob
+        for blob, name in re.findall(r"\0[a-zS] 100\d+ (\w+) 0\t([^\0\n]+)(?=\0)", listing)
+        if (git.folder / name).is_file()
+    }
+    blobs = (
+        git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(hidden))).split()
+        if hidden
+        else []
+    )
+    known = {change.path for change in status.changes}
+    edited = [
+        name for name, blob in zip(hidden, blobs, strict=True) if blob != hidden[name] and name not in known
+    ]
+    changes = [*status.changes, *(Change(name, ".", "M", False, False) for name in edited)]
+    return status._replace(
+        changes=sorted(changes, key=lambda change: os.fsencode(change.path)), listing=listing
+    )
+
+
+def list_index(git: Git) -> str:
+    """As `ls-files --stage -v` has it, with a NUL before each entry too."""
+    # To list a sparse index in full, git would write trees to the user's repository. An old git has none.
+    listed = git.attempt("ls-files", "-z", "--stage", "-v", "--sparse")
+    return "\0" + os.fsdecode(
+        listed.output if listed.succeeded else git.run("ls-files", "-z", "--stage", "-v")
+    )
+
+
+def read_status(git: Git, state_dir: Path | None = None, *options: str) -> Status:
     """`state_dir` may lie in the checkout, and is never part of its source."""
-    headers, changes, untracked = {}, [], []
+    headers, changes, untracked, ignored = {}, [], [], []
     state = _path_within(git.folder, state_dir)
     # git would walk every run that is kept.
     pathspec = [f":(exclude,literal){state / RUNS_FOLDER}"] if state else []
-    for entry in git.entries(*_STATUS, "--", *pathspec):
+    for entry in git.entries(*_STATUS, *options, "--", *pathspec):
         kind, _, rest = entry.partition(" ")
         if kind == "#":
             name, _, value = rest.partition(" ")
             headers[name] = value
         elif kind == "?":
             untracked.append(rest)
+        elif kind == "!":
+            ignored.append(rest)
         elif kind in _FIELDS_BEFORE_PATH:
             _, letters, submodule, *_, path = entry.split(" ", _FIELDS_BEFORE_PATH[kind])
             if kind == "u":  # in conflict: the letters are about the two sides of the merge
@@ -89,6 +128,7 @@ def read_status(git: Git, state_dir: Path | None = None) -> Status:
         None if branch == "(detached)" else branch,
         sorted(changes, key=lambda change: os.fsencode(change.path)),
         untracked,
+        ignored,
     )
 
 
@@ -148,6 +188,8 @@ def read_checkout(
     environment: Mapping[str, str],
     state_dir: Path | None = None,
     job_ran: Period | None = None,
+    *,
+    is_exact: bool = False,
 ) -> SourceReading | None:
     """None if it is no git checkout. Raises one of `UNREADABLE` if git fails or the mount hangs."""
     deadline = Deadline(GIT_SECONDS, waiting_for="git status")
@@ -156,7 +198,7 @@ def read_checkout(
         if not is_checkout(checkout):
             return None
         git = Git.in_checkout(checkout, environment, deadline)
-        return describe(git, read_status(git, state_dir), job_ran)
+        return describe(git, (read_whole_status if is_exact else read_status)(git, state_dir), job_ran)
 
     # A little longer, so that a slow git is killed before this gives up on the thread that waits for it.
     return Deadline(GIT_SECONDS + 2, waiting_for=f"the checkout {checkout}").call(read)

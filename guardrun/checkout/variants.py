@@ -26,26 +26,22 @@ class Variants:
         base = self._merge_base(revision, "--fail-first")
         tests = [f":(exclude,glob){pattern}" for pattern in self._settings.test_paths]
         old = self._freezer.commit(base)
-        if not (
-            rows := self._repository.git.entries(
-                "diff-tree", "-r", "-z", self._tested.commit, old, "--", *tests
-            )
-        ):
+        rows = self._repository.git.entries("diff-tree", "-r", "-z", self._tested.commit, old, "--", *tests)
+        if not rows:
             raise Refusal(
-                f"--fail-first {revision}: nothing but tests has changed since {base[:10]}, so there "
-                f"is no fix "
-                "to take back. Name a commit from before the fix, or narrow test_paths"
+                f"--fail-first {revision}: nothing but tests has changed since {base[:10]}, so there is no "
+                "fix to take back. Name a commit from before the fix, or narrow test_paths"
             )
         entries = []
         for difference, name in zip(rows[::2], rows[1::2], strict=True):
             _, mode, _, blob, _ = difference.split()
             entries.append(f"{mode} {blob}\t{name}")
-        index = Index(self._repository, self._tested.commit)
+        index = Index.of_tree(self._repository, self._tested.commit)
         index.put(sorted(entries))  # removals first, in case a file takes the place of a folder
         return self._frozen(index.write(), self._tested)
 
     def patched(self, name: str, patch: bytes) -> Frozen:
-        index = Index(self._repository, self._tested.commit)
+        index = Index.of_tree(self._repository, self._tested.commit)
         try:
             index.apply(patch)
         except GitError as error:

@@ -9,16 +9,20 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from guardrun.checkout.changes import is_document, is_output
 from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_of, terminated
-from guardrun.checkout.repository import USERS_REFS, Repository
+from guardrun.checkout.inputs import renew_input
+from guardrun.checkout.others import Others
+from guardrun.checkout.repository import USERS_REFS, Repository, check_floor
 from guardrun.checkout.source import CLOCK_GRAIN
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
-from guardrun.host.folders import mount_within, remove_tree
+from guardrun.host.folders import mount_within, remove_any, remove_tree
 from guardrun.store.files import remove, replace_file
 from guardrun.store.request import Request
 from guardrun.store.snapshots import Frozen
 from guardrun.store.workspaces import Workspace
+from guardrun.tools.tool import OWN_OUTPUT
 
 CHECK_OUT_SECONDS = 600
 
@@ -40,15 +44,17 @@ class SnapshotCheckout:
             request.settings.state_dir, self._snapshot.repository, environment, deadline
         )
         self._jobs_git = Git.in_own(self._git_dir, environment, deadline).with_files_in(self._path)
-        self._own_git = self._jobs_git.with_index(workspace.index)
+        self._own_git = self._repository.git.with_files_in(self._path).with_index(workspace.index)
+        self._others = Others(request, self._path, environment)
 
-    def check_out(self, frozen: Frozen) -> None:
+    def check_out(self, frozen: Frozen, *, is_cold: bool = False) -> str | None:
+        """Returns a file whose absence has cost the workspace its build output."""
         if not self._repository.git.attempt("cat-file", "-e", frozen.commit).succeeded:
             raise Refusal(f"its snapshot is no longer in {self._repository.path}. Run it again")
         if mount := mount_within(self._path):
             raise Refusal(f"the job has left a mount at {mount}, and git would delete through it. Unmount it")
         # Whatever was cut short, or has submodules that a job fetched, may hold files of another source.
-        if self._workspace.whole_marker.exists() and not (self._git_dir / "modules").exists():
+        if self._workspace.whole_marker.exists() and not (self._git_dir / "modules").exists() and not is_cold:
             wait_for_a_later_second([self._workspace.whole_marker])
             with suppress(GitError, OSError):  # such as a folder that the last job made read-only
                 return self._update(frozen)
@@ -63,24 +69,64 @@ class SnapshotCheckout:
         # This is quick, since it goes by the files' times and looks at them side by side.
         if self._own_git.attempt("diff-files", "--quiet", "--ignore-submodules=dirty").succeeded:
             return False
-        checked_out_at = self._workspace.whole_marker.stat().st_mtime
-        # git also lists a file that it would store with other line endings, though nothing has touched it.
-        paths = [self._path / name for name in self._own_git.entries("ls-files", "--modified", "-z")]
-        return any(not os.path.lexists(path) or path.lstat().st_ctime > checked_out_at for path in paths)
+        names = self._own_git.entries("ls-files", "--modified", "-z")
+        return any(not is_output(self._path, name) for name in names)
 
-    def _update(self, frozen: Frozen) -> None:
+    def _update(self, frozen: Frozen) -> str | None:
         remove(self._workspace.whole_marker)
         self._remove_links()
         self._make_git_dir(frozen)
+        # Many a build leaves what it has made of a file that is gone, and goes on using that.
+        options = "--cached", "--name-only", "--no-renames", "--diff-filter=AT", "-z"
+        gone = (
+            self._own_git.entries("diff-index", *options, frozen.commit)
+            if self._workspace.index.exists()
+            else []
+        )
+        stale = next(
+            (name for name in gone if not is_output(self._path, name) and not is_document(name)), None
+        )
         self._own_git.run("read-tree", "--reset", "-u", frozen.commit)
         written_at = time.time()
         self._own_git.deadline.side_by_side(
-            lambda: self._own_git.run("clean", "-ffdq"), lambda: self._make_jobs_index(frozen)
+            lambda: self._clean(also_output=bool(stale)), lambda: self._make_jobs_index(frozen)
         )
+        self._renew_inputs()
         self._make_links()
         self._request.in_workspace(self._path).cwd.mkdir(parents=True, exist_ok=True)
         self._workspace.whole_marker.touch()
         os.utime(self._workspace.whole_marker, (written_at, written_at))
+        return stale
+
+    def _clean(self, *, also_output: bool) -> None:
+        if also_output:
+            self._own_git.run(
+                "clean", "-ffdxq", *(f"--exclude={_rule_for(name)}" for name in self._snapshot.inputs)
+            )
+        else:
+            self._own_git.run("-c", f"core.excludesFile={self._git_dir}/info/exclude", "clean", "-ffdq")
+
+    def _renew_inputs(self) -> None:
+        """Each time, since the last job may have spoilt them. Without the checkout, they stay as they are."""
+        checkout, listing, names = self._request.checkout, self._workspace.inputs_list, self._snapshot.inputs
+        earlier = json.loads(listing.read_bytes()) if listing.exists() else []
+        if not names and not earlier:
+            return
+        pathspecs = [f":(literal){name}" for name in (*names, *earlier)]
+        tracked = self._own_git.entries("ls-files", "-z", "--", *pathspecs)
+        for name in {*names, *earlier}:
+            copy = self._path / name
+            if not self._is_inside(copy) or any(Path(file).is_relative_to(name) for file in tracked):
+                continue
+            if name not in names:
+                remove_any(copy)
+            elif (checkout / name).exists() and copy.parent.is_dir():
+                renew_input(checkout / name, copy, self._others.moved_source, self._make_room)
+        replace_file(listing, json.dumps(names).encode(), sync=False)
+
+    def _make_room(self, needed: int) -> None:
+        if needed:
+            check_floor(self._path, self._request.settings.disk_floor, needed)
 
     def _make_git_dir(self, frozen: Frozen) -> None:
         git_dir = self._git_dir
@@ -90,10 +136,9 @@ class SnapshotCheckout:
         create_git_dir(git_dir, config, object_format_of(frozen.commit))
         self._repository.lend_to(git_dir, *USERS_REFS)
         # A rule such as node_modules/ is only for folders, and would not cover a link.
-        links = [
-            "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in self._request.settings.snapshot_link
-        ]
-        (git_dir / "info/exclude").write_bytes(os.fsencode("\n".join([self._snapshot.ignored, *links, ""])))
+        given = (*self._request.settings.snapshot_link, *self._snapshot.inputs, OWN_OUTPUT)
+        rules = [self._snapshot.ignored, *map(_rule_for, given), ""]
+        (git_dir / "info/exclude").write_bytes(os.fsencode("\n".join(rules)))
         if frozen.branch and frozen.head:
             tip = git_dir / "refs/heads" / frozen.branch
             tip.parent.mkdir(parents=True, exist_ok=True)
@@ -131,13 +176,16 @@ class SnapshotCheckout:
             if not self._is_inside(link):
                 raise Refusal(f"snapshot_link: {name} lies behind a symbolic link. Link only the outer path")
             link.parent.mkdir(parents=True, exist_ok=True)
-            remove(link)
-            remove_tree(link)
+            remove_any(link)
             link.symlink_to(checkout / name)
 
     def _is_inside(self, path: Path) -> bool:
         """Not reached through a link, which could lead into the user's checkout."""
         return os.path.realpath(path.parent) == str(path.parent)
+
+
+def _rule_for(name: str) -> str:
+    return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name)
 
 
 _LONGEST_WAIT = 1 + 2 * CLOCK_GRAIN

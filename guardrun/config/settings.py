@@ -177,9 +177,11 @@ class Settings(NamedTuple):
 
     snapshot: bool = setting(
         False, BOOLEAN, SOURCE, "test a copy of the checkout as it is now, so that you can go on editing")
+    allow_changes: bool = setting(
+        False, BOOLEAN, SOURCE, "keep the verdict of a test run whose tracked files change under it")
     snapshot_link: tuple[str, ...] = setting(
         (), several(kinds.RELATIVE_PATH), SOURCE,
-        "link this ignored path, such as node_modules, into a snapshot's workspace")
+        "share this ignored path between the checkout and a snapshot's workspace")
     test_paths: tuple[str, ...] = setting(
         USUAL_TEST_PATHS, several(GLOB), SOURCE, "the files that are tests, which --fail-first keeps",
         derived="the usual test folders and file names")

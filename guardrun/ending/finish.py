@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+from guardrun.checkout.changes import is_bound_to_its_source
 from guardrun.errors import explain
 from guardrun.executor.local.sources import read_again
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.folders import remove_tree
-from guardrun.model import Outcome, Round
+from guardrun.model import Exit, Outcome, Round
 from guardrun.results.verdict import without_verdict
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.nesting import tell_outer_run
@@ -54,11 +55,15 @@ def _remove_temporary_folders(claimed: ClaimedRun) -> None:
 
 
 def _check_source(claimed: ClaimedRun, ending: Round) -> Round:
-    claimed.source_read(source := read_again(claimed))
+    change, source = read_again(claimed), claimed.record.source
     changed = source.changed_during_run if source else None
     if changed:
         claimed.note("Tracked files, or the git head, changed during the run.")
     if claimed.settings.exact_head and changed is not False:
         problem = "changed during the run" if changed else "could not be checked after the run"
         return without_verdict(ending, f"exact_head is set, and the source {problem}")
+    if change and is_bound_to_its_source(claimed.asked, has_tests=ending.tests is not None):
+        return without_verdict(
+            ending, f"{change.cause}. {change.remedy}", ending.job.status or Exit.NO_EVIDENCE
+        )
     return ending

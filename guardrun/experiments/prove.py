@@ -141,6 +141,8 @@ def _doubt_about(mutant: Mutant, own: Played, ending: Round, red: Sequence[str])
         )
     if ending.verdict is Verdict.NONE or ending.job.status in (Exit.NOT_EXECUTABLE, Exit.NOT_FOUND):
         return f"no test is known to have run {when}. {ending.message.rstrip('.')}"
+    if ending.build_error and not red:
+        return f"the patch only breaks the build ({ending.build_error})"
     if own.ending.tests and not red:
         return "no test that passed without the patch fails with it, so it may only break the build"
     if expected and not any(is_named(test, expected) for test in red):

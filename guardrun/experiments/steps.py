@@ -20,6 +20,7 @@ class Step(NamedTuple):
     title: str = ""  # for the line that says how it ended
     number: int | None = None  # the job's GUARDRUN_ROUND
     selection: Selection | None = None  # within the run's own
+    is_cold: bool = False  # its workspace starts from nothing
 
 
 class Played(NamedTuple):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from guardrun.host.mounts import mounts
 
-_SCRATCH = ("__pycache__", ".cache", ".vite", ".vite-temp")  # written by each use of what is around them
+SCRATCH = ("__pycache__", ".cache", ".vite", ".vite-temp")  # written by each use of what is around them
 
 
 def expand(
@@ -102,7 +102,15 @@ def folder_signature(path: Path) -> str:
         with suppress(OSError):
             status = os.lstat(name)
             if stat.S_ISDIR(status.st_mode):
-                pending += (f"{name}/{entry}" for entry in sorted(os.listdir(name)) if entry not in _SCRATCH)
+                pending += (f"{name}/{entry}" for entry in sorted(os.listdir(name)) if entry not in SCRATCH)
             else:
                 digest.update(os.fsencode(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_mode}"))
     return digest.hexdigest()
+
+
+def remove_any(path: Path) -> None:
+    """A file, a link or a whole folder."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+    else:
+        remove_tree(path)

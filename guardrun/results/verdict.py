@@ -336,8 +336,8 @@ def stopped(breach: Breach, *, started: bool) -> Round:
     return Round(outcome, Verdict.NONE, breach.exit_code, message, breach.reason)
 
 
-def without_verdict(ending: Round, because: str) -> Round:
+def without_verdict(ending: Round, because: str, exit_code: int = Exit.NO_EVIDENCE) -> Round:
     if ending.was_stopped:
         return ending
     message = f"No verdict: {because}. {ending.message}"
-    return ending._replace(verdict=Verdict.NONE, exit_code=Exit.NO_EVIDENCE, message=message)
+    return ending._replace(verdict=Verdict.NONE, exit_code=exit_code, message=message)

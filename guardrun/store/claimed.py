@@ -29,7 +29,6 @@ from guardrun.model import (
     timestamp,
 )
 from guardrun.store import hooks
-from guardrun.store.editions import Edition
 from guardrun.store.events import Events
 from guardrun.store.files import Claim, FixedFile, replace_file
 from guardrun.store.phase import Answer, Event, Phase, answer, phase_of
@@ -59,7 +58,6 @@ class ClaimedRun:
         self.settings = request.settings
         # For git. The caller's own is known only to the supervisor that begins the turn.
         self.environment: Mapping[str, str] = {**os.environ, **request.variables}
-        self.edition_at_start: Edition | None = None
         self.queue = Queue(store)
         self._journal_file = FixedFile(Journal, claim.descriptor)
         self._changing, self._saving = threading.Lock(), threading.Lock()

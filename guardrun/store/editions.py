@@ -18,6 +18,8 @@ class Edition(NamedTuple):
 
 class SourceHistory(NamedTuple):
     accepted: Edition
+    started: Edition | None = None  # what the job found
+    changed_before: tuple[str, ...] = ()  # between those two, less the changes that do not count
     changed: dict[str, str] = {}  # noqa: RUF012 (the files that changed while its job ran, with their new hashes)
 
 

@@ -187,9 +187,3 @@ def moved_cache(cache: Path, checkout: Path, workspace: Path) -> Path:
         return workspace / cache.relative_to(checkout)
     old_slug, new_slug = (str(path).replace("/", "_") for path in (checkout, workspace))
     return Path(str(cache).replace(old_slug, new_slug))
-
-
-def is_test_run(request: Request, record: Record) -> bool:
-    """Unlike a formatter or a `git pull`, whose job it may be to change the source."""
-    settings = request.settings
-    return not (settings.light or request.goes_by_exit_code) and bool(settings.report or record.tests)

@@ -49,6 +49,7 @@ class Snapshot(NamedTuple):
     others: tuple[str, ...] = ()  # the commits of the other sources that its experiment has
     git_config: dict[str, str] = {}  # noqa: RUF012 (the checkout's settings for line endings)
     ignored: str = ""  # the checkout's ignore rules that are in no .gitignore
+    inputs: tuple[str, ...] = ()  # ignored paths of the checkout, of which a local workspace gets a copy
 
     @property
     def commits(self) -> list[str]:

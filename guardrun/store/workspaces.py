@@ -29,8 +29,9 @@ class Workspace:
         self._folder = path.parent
         self._owner_link = self._folder / _NOTES / "owner"
         self.index = self._folder / _NOTES / "index"  # git's, of the files that were checked out
-        self.whole_marker = self._folder / _NOTES / "whole"  # there unless a checkout was cut short
+        self.whole_marker = self._folder / _NOTES / "complete"  # there unless a checkout was cut short
         self.links_list = self._folder / _NOTES / "links"
+        self.inputs_list = self._folder / _NOTES / "inputs"
 
     @property
     def lane(self) -> str:

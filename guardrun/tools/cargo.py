@@ -1,19 +1,26 @@
 """`cargo test` and nextest."""
 
+import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from guardrun.config.home import home_or_stand_in
 from guardrun.tools.commands import operands
-from guardrun.tools.tool import Probing, Setup, Tool, text_of
+from guardrun.tools.tool import OWN_OUTPUT, Probing, Setup, Tool, text_of
+
+_OUTPUT_FOLDERS = {
+    "target-dir": ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"),
+    "build-dir": ("CARGO_BUILD_BUILD_DIR",),
+}
 
 
 class Cargo(Tool):
     title = "cargo"
     hears = "cargo test, nextest"
     build_files = ("Cargo.toml",)
+    kept_files = ("Cargo.lock", "*proptest-regressions*")
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not self.is_used_in(checkout):
@@ -27,7 +34,7 @@ class Cargo(Tool):
 
     def probe_variables(self, probing: Probing) -> dict[str, str]:
         """cargo starts each test program through its `runner`, and the doctests through RUSTDOC."""
-        environment, config = probing.environment, _configuration(probing)
+        environment, config = probing.environment, _configuration(probing.environment, probing.cwd)
         has_runner = any(re.fullmatch(r"CARGO_TARGET_\w+_RUNNER", name) for name in environment)
         if has_runner or re.search(r"\brunner\s*=", config):
             return {}
@@ -37,11 +44,25 @@ class Cargo(Tool):
             variables["RUSTDOC"] = str(probing.folder / "rustdoc.sh")
         return variables
 
+    def own_output(self, environment: Mapping[str, str], cwd: Path, workspace: Path | None) -> dict[str, str]:
+        """Two copies of a crate that share a folder get one program, by the times of their files."""
+        config, variables = _configuration(environment, cwd), {}
+        for setting, names in _OUTPUT_FOLDERS.items():
+            configured = re.findall(rf"""\b{setting}\s*=\s*["']([^"']+)""", config)
+            shared = next(filter(None, (*map(environment.get, names), *configured)), "")
+            if setting == "target-dir" and not shared and (cwd / "target").is_symlink():
+                shared = str(cwd / "target")
+            if not shared.startswith(("/", "..", "{")) or "{workspace-" in shared:
+                continue
+            apart = Path(shared, f"guardrun-{hashlib.sha256(bytes(cwd)).hexdigest()[:8]}")
+            variables[names[0]] = str(workspace / OWN_OUTPUT / setting if workspace else apart)
+        return variables
 
-def _configuration(probing: Probing) -> str:
+
+def _configuration(environment: Mapping[str, str], cwd: Path) -> str:
     """The text of each file that cargo would read here."""
-    home = probing.environment.get("CARGO_HOME") or f"{home_or_stand_in(probing.environment)}/.cargo"
-    folders = [*(folder / ".cargo" for folder in (probing.cwd, *probing.cwd.parents)), Path(home)]
+    home = environment.get("CARGO_HOME") or f"{home_or_stand_in(environment)}/.cargo"
+    folders = [*(folder / ".cargo" for folder in (cwd, *cwd.parents)), Path(home)]
     return "\n".join(text_of(folder / name) for folder in folders for name in ("config.toml", "config"))
 
 

@@ -14,6 +14,7 @@ class Go(Tool):
     hears = "go test"
     build_files = ("go.mod", "go.work")
     option_variables = ("GOFLAGS",)
+    kept_files = ("go.sum", "go.work.sum")
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not self.is_used_in(checkout):

@@ -23,6 +23,8 @@ class Gradle(Tool):
     build_files = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
     report_folders = ("build/test-results/**/*.xml",)
     option_variables = ("GRADLE_OPTS",)
+    kept_files = ("*gradle.lockfile", "kotlin-js-store/*")
+    ignored_inputs = ("local.properties", "gradle.properties", "gradle-wrapper.jar")
     how_to_run_again = "Pass --rerun after Gradle's test task"
 
     def setup_in(self, checkout: Path) -> Setup | None:
@@ -57,6 +59,10 @@ class Gradle(Tool):
 
     def probe_arguments(self, probing: Probing) -> list[str]:
         return ["-I", str(probing.folder / "init.gradle")]
+
+    def instead_of_publishing(self, arguments: Sequence[str]) -> str | None:
+        tasks = [task for task in operands(arguments, _VALUED) if re.search(r"(^|:)(publish\w*|pTML)$", task)]
+        return f"Leave out {tasks[0]}, or run check in its place" if tasks else None
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:
         options = (

@@ -1,8 +1,11 @@
 """Maven, with Surefire and Failsafe."""
 
+import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from guardrun.tools.commands import operands
 from guardrun.tools.junit import JAR, jvm_method, report_of
@@ -12,12 +15,39 @@ _TEST_GOALS = ("test", "integration-test", "verify", "package", "install", "depl
 _VALUED = ("-pl", "--projects", "-P", "--activate-profiles", "-f", "--file", "-rf", "--resume-from")
 
 
+class Module(NamedTuple):
+    folder: str
+    artifact: str
+    dependencies: list[str]
+
+    def is_among(self, names: Sequence[str]) -> bool:
+        return any(
+            os.path.normpath(name) == self.folder or name.endswith(f":{self.artifact}") for name in names
+        )
+
+
+def _modules_below(folder: Path, top: Path) -> Iterator[Module]:
+    from xml.etree.ElementTree import ParseError, parse
+
+    try:
+        pom = parse(folder / "pom.xml").getroot()
+    except (OSError, ParseError):
+        return
+    needed = [one.text or "" for one in pom.iterfind("{*}dependencies/{*}dependency/{*}artifactId")]
+    yield Module(os.path.relpath(folder, top), pom.findtext("{*}artifactId", ""), needed)
+    for module in pom.iterfind(".//{*}modules/{*}module"):
+        if folder in (inner := Path(os.path.normpath(folder / (module.text or "").strip()))).parents:
+            yield from _modules_below(inner, top)
+
+
 class Maven(Tool):
     title = "Maven"
     hears = "Maven"
     build_files = ("pom.xml",)
     report_folders = ("target/surefire-reports/*.xml", "target/failsafe-reports/*.xml")
     option_variables = ("MAVEN_OPTS",)
+    kept_files = ("dependency-reduced-pom.xml", ".flattened-pom.xml")
+    ignored_inputs = ("maven-wrapper.jar",)
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not self.is_used_in(checkout):
@@ -49,6 +79,38 @@ class Maven(Tool):
         # A module may have none of the selected tests.
         lenient = " -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false" if probing.selects else ""
         return {"MAVEN_OPTS": f"-D{option}={jar}{lenient}"}
+
+    def instead_of_publishing(self, arguments: Sequence[str]) -> str | None:
+        goals = [
+            goal for goal in operands(arguments, _VALUED) if goal.rpartition(":")[2] in ("install", "deploy")
+        ]
+        return f"Run verify in place of {goals[0]}" if goals else None
+
+    def takes_other_code(self, arguments: Sequence[str], cwd: Path) -> tuple[str, str] | None:
+        words = [
+            part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])
+        ]
+        chosen = [
+            name
+            for option, names in pairwise(words)
+            if option in ("-pl", "--projects")
+            for name in names.split(",")
+        ]
+        if not chosen or {"-am", "--also-make"}.intersection(arguments):
+            return None
+        modules = [*_modules_below(cwd, cwd)]
+        left_out = [name[1:] for name in chosen if name[:1] in ("!", "-")]
+        wanted = [name.lstrip("+?") for name in chosen if name[:1] not in ("!", "-")]
+        built = [
+            one for one in modules if (not wanted or one.is_among(wanted)) and not one.is_among(left_out)
+        ]
+        needed = {name for module in built for name in module.dependencies} - {one.artifact for one in built}
+        if taken := sorted(needed.intersection(one.artifact for one in modules)):
+            return (
+                f"with -pl, Maven takes {taken[0]} from its local repository, and not from this tree",
+                "Add -am",
+            )
+        return None
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:
         return {"MAVEN_OPTS": "-Dkotlin.compiler.daemon=false", "MVND_DAEMON_STORAGE": str(scratch / "mvnd")}

@@ -14,6 +14,15 @@ class Node(Tool):
     hears = "node --test, jest, vitest"
     build_files = ("package.json",)
     option_variables = ("NODE_OPTIONS",)
+    kept_files = (
+        "package-lock.json",
+        "yarn.lock",
+        "pnpm-lock.yaml",
+        "*.snap",
+        "*.tsbuildinfo",
+        "next-env.d.ts",
+    )
+    ignored_inputs = ("node_modules", ".npmrc")
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not re.search(r'"test"\s*:\s*"(?!echo )', text_of(checkout / "package.json")):

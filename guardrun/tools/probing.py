@@ -43,7 +43,9 @@ def probed(
     except OSError:
         return request.command, []
     must_run_anew = selects or request.has_rounds or bool(request.settings.report)
-    probing = Probing(folder, environment, request.cwd, must_run_anew, selects)
+    probing = Probing(
+        folder, environment, request.cwd, must_run_anew, selects, "GUARDRUN_OTHER_CHECKOUTS" in environment
+    )
     variables = [tool.probe_variables(probing) for tool in all_tools()]
     return _with_arguments(request.command, probing), [
         {"GUARDRUN_CHECKOUT": str(request.checkout)},
@@ -97,6 +99,8 @@ def _fill(draft: Path, folder: Path, names: list[str]) -> None:
     package, details = draft / "python/guardrun_probe", draft / "python/guardrun_probe-1.dist-info"
     package.mkdir(parents=True)
     details.mkdir()
+    (draft / "python/redirecting").mkdir()
+    shutil.copyfile(SOURCES / "sitecustomize.py", draft / "python/redirecting/sitecustomize.py")
     for name, text in _ENTRY_POINT.items():
         (details / name).write_text(text)
     python = f"{shlex.quote(sys.executable)} -I -S {folder}/python/guardrun_probe"

@@ -21,6 +21,8 @@ class Pytest(Tool):
     hears = "pytest"
     report_options = ("--junitxml", "--junit-xml")
     path_variables = ("PYTHONPATH",)
+    kept_files = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock", "*.egg-info/*", "*.pyc")
+    ignored_inputs = ("_version.py", "local_settings.py")
     how_to_get_a_report = "pytest writes a report only with --junitxml=FILE."
 
     def setup_in(self, checkout: Path) -> Setup | None:
@@ -34,7 +36,8 @@ class Pytest(Tool):
         return [] if has_option(given, *self.report_options) else [f"--junitxml={REPORT_FILE}"]
 
     def probe_variables(self, probing: Probing) -> dict[str, str]:
-        return {"PYTHONPATH": str(probing.folder / "python")}
+        folders = ["python", "python/redirecting"] if probing.has_other_checkouts else ["python"]
+        return {"PYTHONPATH": ":".join(str(probing.folder / name) for name in folders)}
 
     def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str]:
         kept = []

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 if TYPE_CHECKING:
     from guardrun.host.identity import Process
 REPORT_FILE = "test-results.xml"  # for the tools that write a report only when they are asked to
+OWN_OUTPUT = ".guardrun-output"  # in a workspace, for a build that would otherwise go to a shared folder
 LARGEST_BUILD_FILE = 1 << 20
 
 
@@ -51,6 +52,7 @@ class Probing(NamedTuple):
     cwd: Path
     must_run_anew: bool  # results from a cache would be no evidence
     selects: bool
+    has_other_checkouts: bool
 
 
 class Watcher(Protocol):
@@ -66,6 +68,8 @@ class Tool:
     report_options: tuple[str, ...] = ()  # they name the file that it writes a report to
     option_variables: tuple[str, ...] = ()  # lists of options, to whose end guardrun may add
     path_variables: tuple[str, ...] = ()  # the same for lists of folders
+    kept_files: tuple[str, ...] = ()  # patterns for the tracked files that it keeps up to date itself
+    ignored_inputs: tuple[str, ...] = ()  # patterns for the names of ignored files and folders that it needs
     how_to_get_a_report = ""
     how_to_run_again = ""  # tests that it takes to be up to date
 
@@ -97,6 +101,18 @@ class Tool:
 
     def watcher(self, environment: Mapping[str, str]) -> Watcher | None:
         """For a tool that can only be followed through the job's processes."""
+        return None
+
+    def own_output(self, environment: Mapping[str, str], cwd: Path, workspace: Path | None) -> dict[str, str]:
+        """The variables that keep this tree's build apart from that of the repository's other checkouts."""
+        return {}
+
+    def instead_of_publishing(self, arguments: Sequence[str]) -> str | None:
+        """What to do, if these would put its build where the user's own builds look for it."""
+        return None
+
+    def takes_other_code(self, arguments: Sequence[str], cwd: Path) -> tuple[str, str] | None:
+        """The cause and the remedy, if these make it take a part of this repository from elsewhere."""
         return None
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:

@@ -51,7 +51,9 @@ def test_a_batch_tests_the_commits_as_they_were_when_it_was_accepted(shop):
 def test_paths_in_the_checkout_follow_the_job(shop):
     shop.write("bin/where", '#!/bin/bash\necho "$0 $1 $PWD $(printenv PYTHONPATH GIT_DIR)"').chmod(0o755)
     variables = {"PYTHONPATH": f"{shop / 'bin'}:{shop / 'build'}", "GIT_DIR": str(shop / ".git")}
-    done = shop.guardrun("run", *NO_REPORT, "--no-probes", shop / "bin/where", f"--in={shop / 'code'}", env=variables)
+    done = shop.guardrun(
+        "run", *NO_REPORT, "--no-probes", shop / "bin/where", f"--in={shop / 'code'}", env=variables
+    )
     here = shop.records()[0]["source"]["workspace"]
 
     assert done.out == f"{here}/bin/where --in={here}/code {here} {here}/bin:{shop / 'build'}\n"

@@ -6,7 +6,6 @@ import shutil
 import pytest
 from checkouts import Shop, files
 
-from guardrun.checkout.escapes import warnings
 from guardrun.checkout.pruning import is_pruning_due, prune_snapshots
 from guardrun.checkout.snapshots import Snapshots
 from guardrun.store import accepting
@@ -39,9 +38,9 @@ def test_the_job_sees_the_users_head_tags_and_edits_even_without_the_checkout(sh
     ],
 )
 def test_a_workspace_keeps_only_ignored_output_whatever_the_last_job_did(shop, box, mess):
-    shop.sh("echo '*.log' >>.git/info/exclude; echo gone >was-untracked")
+    shop.sh("echo '*.log' >>.git/info/exclude; echo gone >was-untracked.md")
     shop.sh(f"mkdir build; touch build/warm own.log; {mess}", first := shop.copy())
-    shop.sh("rm was-untracked")
+    shop.sh("rm was-untracked.md")
 
     assert shop.copy() == first
     assert files(first) == files(box.work) | dict.fromkeys(("build/warm", "own.log"), (b"", False))
@@ -71,21 +70,6 @@ def test_ignored_paths_are_linked_while_they_are_asked_for(shop, box):
     assert not os.path.lexists(shop.copy() / "build")
     assert box.read("build/tool") == "x\n"
     assert "src is not ignored" in shop.refusal(snapshot_link=("src",))
-
-
-def test_ways_back_into_the_checkout_are_pointed_out(shop, box):
-    packages = ".venv/lib/python3.11/site-packages"
-    box.write(f"{packages}/harmless.pth", f"{box.work}/{packages}/inner\n{box.work}-other\n")
-    assert list(warnings(shop.request((".venv/bin/python", str(box / "src"))), box.env)) == []
-
-    box.write(f"{packages}/shop.pth", f"{box.work}/src\n")
-    shop.sh("mkdir -p node_modules/@shop; ln -s ../../src node_modules/@shop/cart")
-    request = shop.request(("sh", "-c", f"cd {box.work}"), snapshot_link=(".venv", "node_modules"))
-    command, editable, linked = warnings(request, box.env)
-
-    assert "Use a relative path" in command
-    assert "shop.pth is an editable install" in editable
-    assert "@shop/cart leads to" in linked
 
 
 def test_retention_keeps_only_what_unfinished_runs_need(shop, box):

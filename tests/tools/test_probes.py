@@ -231,3 +231,14 @@ def test_maven_without_the_platform_is_heard_class_by_class(box):
     record = box.run(shlex.join(command), "--fail-fast")
 
     assert (ending(record), titles(record["failures"])) == ("interrupted first_failure fail 1", ["breaks"])
+
+
+@needs_cargo
+def test_two_checkouts_never_share_a_cargo_build_and_a_new_lock_file_costs_no_verdict(box):
+    script = shlex.join(cargo_suite(box, source="#[test] fn adds() {}"))
+    box.env["CARGO_TARGET_DIR"] = str(box.root / "shared")
+    box.commit(**{"Cargo.lock": "version = 3\n"})
+    box.shell("git worktree add -q ../second; echo '#[test] fn adds() { panic!() }' >../second/src/lib.rs")
+
+    assert ending(box.run(script)) == PASSED
+    assert box.run(script, cwd=box.root / "second")["verdict"] == "fail"

@@ -138,7 +138,9 @@ def test_a_round_that_gradle_takes_from_its_cache_has_no_verdict(box):
     assert (ending(record), record["notes"]) == (PASSED, [])
     assert counts(record, "passed", "failed", "skipped") == gradles_counts(box) == (2, 0, 1)
 
-    record = box.run(script, *AUTO, "--repeat", "2")
+    assert ending(box.run(script, *AUTO)) == PASSED  # the probe has the tests run
+    box.run(script, "--no-probes")
+    record = box.run(script, *AUTO, "--no-probes", "--repeat", "2")
     assert ":test FROM-CACHE" in box.last.out
     assert [one["verdict"] for one in record["rounds"]] == ["none"]
     assert ending(record) == "completed none 65"
@@ -257,12 +259,14 @@ def test_a_node_test_that_fails_after_its_subtests_is_no_pass(box):
     parent = "async (t) => { await t.test('child', () => {}); throw Error('no') }"
     box.write("parent.test.js", f"require('node:test').test('parent', {parent})")
 
-    assert ending(box.run(f"{shlex.join(node_project(box))} | cat", *AUTO)) == "completed none 65"
+    script = f"{shlex.join(node_project(box))} | cat"
+
+    assert ending(box.run(script, *AUTO)) == "completed fail 1"
+    assert ending(box.run(script, *AUTO, "--no-probes")) == "completed none 65"
 
 
 @needs_node
-def test_a_hang_under_node_is_said_to_be_unknown(box):
-    record = run(box, node_project(box, "hang"), *HANG)
-
+def test_a_hang_under_node_without_the_probe_is_said_to_be_unknown(box):
+    record = run(box, node_project(box, "hang"), *HANG, "--no-probes")
     assert (ending(record), record["hung"]) == ("interrupted stalled none 124", [])
     assert "Which test was running is not known." in box.last.err

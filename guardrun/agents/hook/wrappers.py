@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from guardrun.agents.hook.shell import Command, Word
-from guardrun.tools import usual_name
+from guardrun.tools.commands import program_name
 
 SHELLS = ("bash", "sh", "dash", "zsh", "ksh")
 
@@ -66,12 +66,6 @@ class Call(NamedTuple):
     @property
     def arguments(self) -> list[str]:
         return [word.text for word in self.words[1:]]
-
-
-def program_name(path: str) -> str:
-    """Without its folder or its version."""
-    name = usual_name(path)
-    return "python" if re.fullmatch(r"python[0-9.]*", name) else name
 
 
 def calls_in(command: Command) -> list[Call]:

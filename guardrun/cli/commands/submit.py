@@ -6,6 +6,7 @@ from typing import Any
 
 from guardrun.api.context import Context
 from guardrun.api.status import Observer
+from guardrun.checkout.changes import is_bound_to_its_source
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json, say
 from guardrun.cli.context import open_context
@@ -50,4 +51,12 @@ def submit_and_print(context: Context, command: list[str], options: dict[str, An
 
 def say_what_it_waits_for(context: Context, record: Record) -> None:
     if wait := Observer(context.queue).wait_of_queued(record.id):
-        say(f"{record.id} waits for {describe(wait)}.")
+        request = context.queue.request(record.id)
+        is_bound = (
+            request
+            and record.source
+            and not request.snapshot
+            and is_bound_to_its_source(request, has_tests=False)
+        )
+        advice = " If you go on editing, it gives no verdict: use --snapshot for that." if is_bound else ""
+        say(f"{record.id} waits for {describe(wait)}.{advice}")

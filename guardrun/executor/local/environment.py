@@ -72,7 +72,11 @@ def without_injections(environment: Mapping[str, str], *, nested: bool) -> dict[
                 kept = _TEMP_OPTION.findall(text) if nested else []
                 _assign(clean, name, " ".join([*kept, clean[name].replace(text, "").strip()]).strip())
             elif name in _SEARCH_PATHS:
-                _assign(clean, name, ":".join(entry for entry in clean[name].split(":") if entry != text))
+                _assign(
+                    clean,
+                    name,
+                    ":".join(entry for entry in clean[name].split(":") if entry not in text.split(":")),
+                )
             else:
                 _assign(clean, name, before)
     # Also where the job has dropped or edited the rest: once its run has ended, the agent's file is gone.

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
+from guardrun.checkout.changes import is_test_run
+from guardrun.config.checkouts import worktrees_beside
 from guardrun.config.units import MIB
 from guardrun.errors import explain
 from guardrun.executor.local.dumps import running_in
 from guardrun.experiments import experiment_of
 from guardrun.experiments.steps import Played, Step
 from guardrun.host.deadline import Deadline, Overdue
-from guardrun.model import Breach, HungTest, Reason, Role, Round
+from guardrun.model import Breach, Exit, HungTest, Reason, Role, Round
 from guardrun.results import reports, verdict
 from guardrun.results.copies import keep_copies
 from guardrun.results.dialects.build_output import build_error
@@ -27,6 +29,7 @@ from guardrun.store.claimed import ClaimedRun
 from guardrun.store.dumps import dump_since
 from guardrun.store.neighbours import neighbours_of
 from guardrun.store.run import job_events_file
+from guardrun.tools.commands import tool_calls
 from guardrun.tools.selection import Selection, selection_of, within
 
 REPORT_SECONDS = 120
@@ -70,6 +73,8 @@ class Rounds:
         hearing = hearing or Hearing(job_events_file(claimed.run, claimed.journal.round), selection)
         findings = _with_events(claimed, _findings(claimed, crash_logs, written_by), hearing)
         ending = _judge_and_store(claimed, findings, selection)
+        if doubt := _other_code(claimed, hearing, has_tests=ending.tests is not None):
+            ending = verdict.without_verdict(ending, ". ".join(doubt), ending.job.status or Exit.NO_EVIDENCE)
         if claimed.request.has_rounds:
             claimed.round_judged(_in_brief(ending))
         claimed.events.note(
@@ -145,6 +150,21 @@ def _with_events(claimed: ClaimedRun, findings: Findings, hearing: Hearing) -> F
             bool(heard), findings.has_reports, runners.are_filtered, bool(runners.are_idle), hearing.problem
         ),
     )
+
+
+def _other_code(claimed: ClaimedRun, hearing: Hearing, *, has_tests: bool) -> tuple[str, str] | None:
+    """The cause and the remedy, if the round has not tested its own tree alone."""
+    request = claimed.request
+    found = None
+    if path := hearing.foreign_code:
+        remedy = "Have the job install or build that in the tree under test, and name it by a relative path"
+        found = f"the job used {path}, which belongs to another checkout", remedy
+    elif request.snapshot or worktrees_beside(request.checkout):
+        doubts = (
+            tool.takes_other_code(arguments, request.cwd) for tool, arguments in tool_calls(request.command)
+        )
+        found = next(filter(None, doubts), None)
+    return found if found and (request.snapshot or is_test_run(request, has_tests=has_tests)) else None
 
 
 def _judge_and_store(claimed: ClaimedRun, findings: Findings, selection: Selection | None) -> Round:

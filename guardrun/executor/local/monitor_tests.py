@@ -20,6 +20,7 @@ from guardrun.results.reports import ReportsSoFar
 from guardrun.store.run import job_events_file
 from guardrun.tools import all_tools
 from guardrun.tools.selection import Selection
+from guardrun.tools.tool import Watcher
 
 PAUSE = 0.2
 BYTES_AT_ONCE = MIB
@@ -35,12 +36,13 @@ class TestMonitor:
         self._is_listening = False
         self.hearing: Hearing | None = None
 
-    def begin_round(self, selection: Selection | None) -> None:
+    def begin_round(self, selection: Selection | None, others: Watcher) -> None:
         claimed = self._claimed
         self._file = job_events_file(claimed.run, claimed.journal.round)
         self.hearing, self._is_listening = Hearing(self._file, selection, clock.now), True
         self._reports = ReportsSoFar(claimed.run, claimed.request)
-        self._watchers = [watcher for tool in all_tools() if (watcher := tool.watcher(claimed.environment))]
+        tools = all_tools() if claimed.settings.probes else []
+        self._watchers = [others, *filter(None, (tool.watcher(claimed.environment) for tool in tools))]
         claimed.live.publish_tests(None)
 
     def end_round(self) -> None:
@@ -79,9 +81,9 @@ class TestMonitor:
         return check_tests(late, first_failure, settings)
 
     def _tell_of_processes(self) -> None:
-        """For a tool that takes no probe. The events go through the file, so that recovery has them too."""
+        """Of what no probe sees. The events go through the file, so that recovery has them too."""
         processes, self._processes = self._processes, None
-        if processes is None or not self._claimed.settings.probes:
+        if processes is None:
             return
         if events := [event for watcher in self._watchers for event in watcher.events(processes)]:
             with open(self._file, "ab", 0) as file:

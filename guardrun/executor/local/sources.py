@@ -4,19 +4,29 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from guardrun.checkout.changes import changes_between, check_exact_head, wait_for_last_readings
-from guardrun.checkout.escapes import moved_environment, moved_if_there
+from guardrun.checkout.caches import check_caches, clean
+from guardrun.checkout.changes import (
+    changes_between,
+    check_exact_head,
+    check_unchanged,
+    is_bound_to_its_source,
+    that_count,
+    undone_since,
+    wait_for_last_readings,
+)
 from guardrun.checkout.git import Git
-from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, job_period, read_checkout, read_source
+from guardrun.checkout.others import Others
+from guardrun.checkout.repository import BelowFloor
+from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, job_period, read_checkout
 from guardrun.checkout.workspaces import SnapshotCheckout
-from guardrun.errors import explain
+from guardrun.errors import Refusal, explain
 from guardrun.experiments.steps import Step
 from guardrun.host.deadline import Deadline
-from guardrun.model import Breach, Source
+from guardrun.model import Breach, Reason, Source, epoch
 from guardrun.results.finding import discover_reports
 from guardrun.results.reports import LONGEST_DISCOVERY, is_taken_for_up_to_date
 from guardrun.store.claimed import ClaimedRun
-from guardrun.store.editions import read_history, write_history
+from guardrun.store.editions import Edition, SourceHistory, read_history, write_history
 from guardrun.store.files import remove
 from guardrun.store.snapshots import Bench, Frozen
 from guardrun.store.workspaces import Workspace, is_a_workspace_being_left, take_workspace
@@ -34,12 +44,15 @@ class RoundSources:
         self._workspace: Workspace | None = None  # of the present round
         self._benches: dict[Bench, Workspace | None] = {}
         self._checked_out: dict[Bench, Frozen] = {}
+        self.others: Others  # once a source is in place
 
     def _read_checkout(self) -> Breach | None:
         """Before the first round of a run without a snapshot."""
         claimed, is_exact = self._claimed, self._asked.settings.exact_head
         try:
-            reading = read_checkout(self._asked.checkout, self._claimed.environment, claimed.store.path)
+            reading = read_checkout(
+                self._asked.checkout, claimed.environment, claimed.store.path, is_exact=is_exact
+            )
         except UNREADABLE as error:
             claimed.source_read(None)
             claimed.note(f"The source is not recorded: {explain(error)}.")
@@ -51,13 +64,25 @@ class RoundSources:
             if source.changed_since_submission:
                 claimed.note("The source changed between submission and start.")
         claimed.source_read(source)
-        claimed.edition_at_start = reading.edition if reading else None
+        changed = self._changed_since_acceptance(reading.edition) if reading else []
         if is_exact and reading and reading.untracked:
             names = [str(path.relative_to(self._asked.checkout)) for path in reading.untracked]
             claimed.note(
                 f"The head does not hold {counted(len(names), 'untracked file')}: {listed(names, 3)}."
             )
-        return check_exact_head(source) if is_exact else None
+        if is_exact and (breach := check_exact_head(source)):
+            return breach
+        is_bound = changed and is_bound_to_its_source(self._asked, has_tests=False)
+        return check_unchanged(changed, "after the run was accepted") if is_bound else None
+
+    def _changed_since_acceptance(self, now: Edition) -> list[str]:
+        claimed, changed = self._claimed, []
+        history = read_history(claimed.run) or SourceHistory(now)
+        if history.accepted != now:
+            changes = changes_between(_git_in_checkout(claimed), history.accepted, now)
+            changed = that_count(changes, claimed.store, self._asked)
+        write_history(claimed.run, history._replace(started=now, changed_before=tuple(changed)))
+        return changed
 
     def is_new_place(self, step: Step) -> bool:
         return step.bench not in self._benches
@@ -66,6 +91,7 @@ class RoundSources:
         claimed, snapshot = self._claimed, self._asked.snapshot
         if not snapshot:
             is_first, self._benches = self.is_new_place(step), {step.bench: None}
+            self.others = Others(self._asked, None, claimed.environment)
             return self._read_checkout() if is_first else None
         if self._asked.settings.exact_head and (breach := check_exact_head(snapshot.source)):
             return breach
@@ -80,10 +106,34 @@ class RoundSources:
                 snapshot.source._replace(workspace=str(self._workspace.path), changed_since_submission=False)
             )
         source = step.source or snapshot.tested
-        if self._checked_out.get(step.bench) != source:
-            self._checked_out[step.bench] = source
-            SnapshotCheckout(self._workspace, self._asked, claimed.environment, deadline).check_out(source)
+        self.others = Others(self._asked, self._workspace.path, claimed.environment)
+        if self._checked_out.get(step.bench) == source and not step.is_cold:
+            return None
+        self._checked_out[step.bench] = source
+        checkout = SnapshotCheckout(self._workspace, self._asked, claimed.environment, deadline)
+        try:
+            gone = checkout.check_out(source, is_cold=step.is_cold)
+        except BelowFloor as problem:
+            return Breach(Reason.DISK_FLOOR, f"the ignored files that it needs were not copied: {problem}")
+        if gone:
+            claimed.note(f"The workspace's build output was deleted, since this source has no {gone}.")
+        if gone or step.is_cold:
+            self._clear_own_caches()
         return None
+
+    def _clear_own_caches(self) -> None:
+        """Those outside the workspace that are named after it."""
+        claimed = self._claimed
+        own = [cache for cache in claimed.settings.caches if cache not in self._asked.settings.caches]
+        outside = [cache for cache in own if not cache.is_relative_to(claimed.request.checkout)]
+        check_caches(
+            claimed.settings._replace(caches=tuple(outside)), claimed.request.checkout, claimed.environment
+        )
+        for cache in clean(
+            claimed.queue, outside, claimed.environment, apply=True, spared_runs=[claimed.run.id]
+        ):
+            if cache.kept_because:
+                raise Refusal(f"{cache.path} holds the build of other source, and {cache.kept_because}")
 
     def _wait_for_a_warm_workspace(self, bench: Bench, deadline: Deadline) -> None:
         """The last run frees the lock before its workspace, and another workspace would mean a cold build."""
@@ -103,51 +153,70 @@ class RoundSources:
                 if is_taken_for_up_to_date(path) and path.resolve().is_relative_to(self._workspace.path):
                     remove(path)
 
-    def command(self) -> tuple[str, ...]:
-        command = self._claimed.request.command
-        if self._workspace:
-            return moved_if_there(self._asked.command[0], self._asked, self._workspace.path), *command[1:]
-        return command
 
-    def environment(self) -> Mapping[str, str]:
-        environment = self._claimed.environment
-        if self._workspace:
-            return moved_environment(environment, self._asked, self._workspace.path)
-        return environment
+def _git_in_checkout(claimed: ClaimedRun) -> Git:
+    return Git.in_checkout(
+        claimed.asked.checkout, claimed.environment, Deadline(GIT_SECONDS, waiting_for="git")
+    )
 
 
 def read_while_waiting(claimed: ClaimedRun, environment: Mapping[str, str]) -> None:
     """Give a foreground run that has to wait what a submitted one has: the source that its user meant."""
     if claimed.record.source is None:
-        claimed.source_read(read_source(claimed.asked.checkout, environment, claimed.store.path))
+        with suppress(*UNREADABLE):
+            is_exact = claimed.settings.exact_head
+            if reading := read_checkout(
+                claimed.asked.checkout, environment, claimed.store.path, is_exact=is_exact
+            ):
+                write_history(claimed.run, SourceHistory(reading.edition))
+                claimed.source_read(reading.source)
 
 
-def read_again(claimed: ClaimedRun) -> Source | None:
-    """The record's source once the job has ended. `changed_during_run` stays None if git fails."""
-    source, started_at = claimed.record.source, claimed.journal.started_at
+def read_again(claimed: ClaimedRun) -> Breach | None:
+    """Once the job has ended, note in the record whether its source has changed. That stays None if git
+    fails.
+
+    Returns what would cost a test run its verdict.
+    """
+    source, started_at, asked = claimed.record.source, claimed.journal.started_at, claimed.asked
     if source is None or started_at is None:
-        return source
-    environment = claimed.environment
+        return None
     try:
         if source.workspace:
-            workspace = Workspace(claimed.store, Path(source.workspace))
-            deadline = Deadline(GIT_SECONDS, waiting_for="git")
-            checkout = SnapshotCheckout(workspace, claimed.asked, environment, deadline)
-            return source._replace(changed_during_run=checkout.has_changed())
-        after = read_checkout(claimed.asked.checkout, environment, claimed.store.path, job_period(started_at))
+            workspace, deadline = (
+                Workspace(claimed.store, Path(source.workspace)),
+                Deadline(GIT_SECONDS, waiting_for="git"),
+            )
+            has_changed = SnapshotCheckout(workspace, asked, claimed.environment, deadline).has_changed()
+            claimed.source_read(source._replace(changed_during_run=has_changed))
+            return None
+        period, is_exact = job_period(started_at), asked.settings.exact_head
+        if not (
+            after := read_checkout(
+                asked.checkout, claimed.environment, claimed.store.path, period, is_exact=is_exact
+            )
+        ):
+            return None
+        history = read_history(claimed.run) or SourceHistory(after.edition)
+        git, started = _git_in_checkout(claimed), history.started or after.edition
+        has_changed = after.source.fingerprint != source.fingerprint
+        if changes := changes_between(git, started, after.edition) if has_changed else {}:
+            write_history(claimed.run, history._replace(changed=changes))
+        undone = [name for name in undone_since(git, epoch(started_at), started) if name not in changes]
     except UNREADABLE as error:
         claimed.note(f"The source could not be checked after the run: {explain(error)}.")
-        return source
-    if after is None:
-        return source
-    changed = after.source.fingerprint != source.fingerprint
-    if changed and claimed.edition_at_start and (history := read_history(claimed.run)):
-        git = Git.in_checkout(claimed.asked.checkout, environment, Deadline(GIT_SECONDS, waiting_for="git"))
-        with suppress(*UNREADABLE):
-            changes = changes_between(git, claimed.edition_at_start, after.edition)
-            write_history(claimed.run, history._replace(changed=changes))
-    # Now that the job's own output can be told from the untracked files that it was given.
-    return source._replace(changed_during_run=changed, untracked=after.source.untracked)
+        return None
+    # Now the job's own output can be told from the untracked files that it was given.
+    claimed.source_read(
+        source._replace(changed_during_run=has_changed or bool(undone), untracked=after.source.untracked)
+    )
+    return (
+        check_unchanged(history.changed_before, "after the run was accepted")
+        or check_unchanged(that_count(changes, claimed.store, asked), "during the run")
+        or check_unchanged(
+            that_count(dict.fromkeys(undone, ""), claimed.store, asked), "and changed back during the run"
+        )
+    )
 
 
 def _with_changes_since(source: Source, earlier: Source) -> Source:

@@ -153,7 +153,9 @@ class Turn:
             return None
         execution = self._execution()
         claimed = self._claimed
-        environment = job_environment(self._sources.environment(), claimed.run.id, claimed.record.injected)
+        environment = job_environment(
+            self._sources.others.environment(), claimed.run.id, claimed.record.injected
+        )
         not_started = await execution.start(command, environment, is_round=False)
         ended = await execution.wait_ended(PREFLIGHT_SECONDS)
         await execution.stop(self._supervision.breach)
@@ -203,7 +205,7 @@ class Turn:
         claimed.round_began(number, step.role)
         self.monitor.memory.begin_round()
         assert self._job
-        self.monitor.tests.begin_round(self._job.selection)
+        self.monitor.tests.begin_round(self._job.selection, self._sources.others)
         execution = self._execution()
         if breach := await execution.start(self._job.command, self._job.environment, is_round=True):
             claimed.round_did_not_start(breach)

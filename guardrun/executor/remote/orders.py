@@ -46,7 +46,7 @@ def order_for(asked: Request, environment: Mapping[str, str], files: Mapping[str
         ref=asked.ref,
         experiment=asked.experiment,
         selection=asked.selection,
-        snapshot=asked.snapshot._replace(repository=far_name(asked.snapshot.repository)),
+        snapshot=asked.snapshot._replace(repository=far_name(asked.snapshot.repository), inputs=()),
         origins={name: origin for name, origin in asked.origins.items() if name in names},
     )
     variables = {name: environment[name] for name in asked.settings.remote_env if name in environment}

@@ -9,6 +9,10 @@ _COMPILE_ERROR = re.compile(
     r"\S+\.(?:java|kt|scala|groovy|c|cc|cpp):\d+(?::\d+)?: error: .*"  # javac, kotlinc, gcc
     r"|\[ERROR\] (\S+\.(?:java|kt):\s?[\[(]\d+,.*)"  # Maven
     r"|e: (\S+\.kts?:.*)"  # Kotlin under Gradle
+    r"|error\[E\d+\]: .*|error: could not compile .*"  # Rust
+    r"|\S+\.go:\d+:\d+: .*"
+    r"|\S+\.tsx?[(:]\d+.* error TS\d+: .*"
+    r"|(?:Syntax|Indentation|Tab)Error: .*"  # Python and node
 )
 # What Maven and Gradle print after every failure. It would crowd out the error before it.
 BOILERPLATE = re.compile(
@@ -21,7 +25,7 @@ BOILERPLATE = re.compile(
 def build_error(output: str) -> str | None:
     """A compiler's first complaint."""
     for line in output.splitlines():
-        if "error: " not in line and "ERROR" not in line and not line.startswith("e: "):
+        if "rror" not in line and "ERROR" not in line and ".go:" not in line and not line.startswith("e: "):
             continue
         if found := _COMPILE_ERROR.match(uncoloured(line[:1000]).strip()):
             path, colon, rest = found[found.lastindex or 0].removeprefix("file:").partition(":")

@@ -4,6 +4,7 @@
 const program = process.argv[1] || "";
 try {
   if (process.env.GUARDRUN_EVENTS && require("worker_threads").isMainThread) {
+    if (process.env.GUARDRUN_OTHER_CHECKOUTS && !process.env.NODE_TEST_CONTEXT) require("./links.cjs");
     if (process.env.NODE_TEST_CONTEXT) require("./node_test.cjs").hearFile();
     else if (process.execArgv.includes("--test")) require("./node_test.cjs").hearRunner();
     else if (/\/jest(\.js)?$/.test(program)) require("./jest.cjs").attach(program);

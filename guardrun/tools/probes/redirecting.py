@@ -1,0 +1,108 @@
+"""Makes Python import from the tree under test what it would take from another checkout of the repository.
+
+An editable install is the usual cause. What the tree cannot supply is loaded, and guardrun is told of it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+_INSTALLED = ("/site-packages/", "/dist-packages/", "/node_modules/")
+
+
+def install() -> None:
+    tree, others = os.environ.get("GUARDRUN_CHECKOUT"), os.environ.get("GUARDRUN_OTHER_CHECKOUTS")
+    if tree and others and not any(isinstance(finder, Redirector) for finder in sys.meta_path):
+        redirector = Redirector(tree, others.split("\n"))
+        # One that was started in another checkout is meant to work on that one.
+        if os.path.exists("/proc/self/cwd") and not redirector.in_the_tree(os.getcwd()):
+            sys.path[:] = [redirector.moved(folder) for folder in sys.path]
+            sys.meta_path.insert(0, redirector)
+        elif "pytest" in " ".join(getattr(sys, "orig_argv", ())[:3]):
+            redirector.tell(os.getcwd())
+
+
+class Redirector:
+    def __init__(self, tree: str, others: Sequence[str]) -> None:
+        # The longest first, since a worktree may lie inside another.
+        self._tree, self._checkouts = tree, sorted([tree, *others], key=len, reverse=True)
+        self._events = os.environ.get("GUARDRUN_EVENTS")
+        self._left: list[tuple[str, str]] = []  # each folder that took the place of another's, with that one
+
+    def in_the_tree(self, path: str) -> str | None:
+        """Where a path of another checkout's source is in this tree. None for any other path."""
+        real = os.path.realpath(path) + "/"
+        top = next((top for top in self._checkouts if real.startswith(f"{top}/")), self._tree)
+        if top == self._tree or any(part in real for part in _INSTALLED):
+            return None
+        if any(
+            prefix.startswith(f"{top}/") and real.startswith(f"{prefix}/")
+            for prefix in (sys.prefix, sys.base_prefix)
+        ):
+            return None
+        return self._tree + real[len(top) : -1]
+
+    def moved(self, folder: str) -> str:
+        if not os.path.isabs(folder) or not (here := self.in_the_tree(folder)):
+            return folder
+        self._left.append((here, folder))
+        return here
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))  # type: ignore[arg-type]
+        spec = next(filter(None, specs), None) or self._left_behind(name, sys.path if path is None else path)
+        if (
+            not spec
+            or not spec.has_location
+            or not spec.origin
+            or not (here := self.in_the_tree(spec.origin))
+        ):
+            return spec
+        if os.path.exists(here):
+            from importlib.util import spec_from_file_location
+
+            self._left.append((os.path.dirname(here), os.path.dirname(spec.origin)))
+            return spec_from_file_location(name, here)
+        if not _is_ignored(spec.origin):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        if not spec.origin.endswith("version.py"):
+            self.tell(spec.origin)
+        return spec
+
+    def _left_behind(self, name: str, path: Sequence[str]) -> ModuleSpec | None:
+        """Such as an extension that was built in the other checkout."""
+        folders = [
+            there + folder[len(here) :]
+            for folder in path
+            for here, there in self._left
+            if f"{folder}/".startswith(f"{here}/")
+        ]
+        spec = PathFinder.find_spec(name, folders) if folders else None
+        return spec if spec and spec.origin and _is_ignored(spec.origin) else None
+
+    def tell(self, path: str) -> None:
+        from contextlib import suppress
+
+        from .telling import Teller
+
+        with suppress(OSError):
+            Teller({"GUARDRUN_EVENTS": self._events or ""}).tell("loaded", path)
+
+
+def _is_ignored(path: str) -> bool:
+    import subprocess
+
+    command = ["git", "-C", os.path.dirname(path), "check-ignore", "--quiet", path]
+    try:
+        return subprocess.run(command, capture_output=True, timeout=60, check=False).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return True
