@@ -81,6 +81,8 @@ class Role(StrEnum):
     OWN = "own"  # it tests the run's own source. Only these count in a test's history.
     BASE = "base"
     MUTANT = "mutant"
+    EARLIER = "earlier"  # it is not played: it has what the run that this one builds on has found
+    TRIAGE = "triage"
 
 
 class WaitKind(StrEnum):
@@ -212,6 +214,7 @@ class Failure(NamedTuple):
     type: str | None = None  # of the exception
     cause: str | None = None  # the innermost exception
     where: str | None = None  # the first frame in the project's own code, as File.java:7
+    part: str | None = None  # in a suite of several parts, where it ran
 
 
 class HungTest(NamedTuple):
@@ -249,10 +252,67 @@ class MachineTrouble(NamedTuple):
     outweighs_failures: bool  # even tests that its reports show as failed cannot be believed
 
 
+class Trial(NamedTuple):
+    """What the tests made of one mutant."""
+
+    name: str
+    rounds: int
+    red_rounds: int
+    red: tuple[str, ...]
+    proved: bool
+    assertion: str = ""  # the message of the first test that went red
+    remark: str = ""  # why it is not proved
+
+
 class Proof(NamedTuple):
     """What --prove or --fail-first showed."""
 
-    red: tuple[str, ...] = ()  # the tests that the patch broke
+    red: tuple[str, ...] = ()  # the tests that a mutant broke
+    mutants: tuple[Trial, ...] = ()
+
+
+class TestChanges(NamedTuple):
+    """The files in `test_paths` that differ from a base."""
+
+    added: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+
+
+class CauseKind(StrEnum):
+    FLAKY = "flaky"
+    ORDER = "order"
+    OLD = "old"
+    NEW = "new"
+    FAILS = "fails"
+    UNKNOWN = "unknown"
+
+
+class Cause(NamedTuple):
+    """Why a test failed, as far as triage has found."""
+
+    test: str
+    kind: CauseKind = CauseKind.UNKNOWN
+    failures: int = 0  # alone
+    runs: int = 0
+    polluters: tuple[str, ...] = ()
+    commit: str | None = None
+    candidates: tuple[str, ...] = ()
+    like: str | None = None  # the test that was examined in its place
+
+
+class Part(NamedTuple):
+    """The share of a suite's results that one round gave."""
+
+    run: str | None  # None for the run whose record this is
+    round: int
+    tests: Tests
+
+
+class Shard(NamedTuple):
+    number: int  # from 1
+    of: int
+    batch: str = ""
 
 
 class Round(NamedTuple):
@@ -412,6 +472,12 @@ class Record(NamedTuple):
     job_signature: str | None = None  # equal for runs of the same job
     remote: Remote | None = None
     cut_off: tuple[str, ...] = ()
+    continues: str | None = None
+    shard: Shard | None = None
+    parts: tuple[Part, ...] = ()  # if its tests are those of several rounds or runs
+    triage: tuple[Cause, ...] | None = None
+    test_changes: TestChanges | None = None
+    can_continue: bool = False  # with `rerun --unfinished`
 
     def check(self) -> None:
         """Raises a ValueError for a record that guardrun cannot have written."""

@@ -72,6 +72,12 @@ def _stricter_times(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[st
     }
 
 
+def in_batch(plan: Plan, batch: str, after: tuple[str, ...]) -> Plan:
+    assert plan.request.submission
+    submission = plan.request.submission._replace(batch=batch, after=after)
+    return plan._replace(request=plan.request._replace(submission=submission))
+
+
 def _store_all(
     context: Context, submitter: Submitter, jobs: list[Job], plans: list[Plan], key: str | None
 ) -> list[Record]:
@@ -79,13 +85,10 @@ def _store_all(
     id_of: dict[str | None, str] = {}
     with batches.staged(context.store, context.settings.lane, key) as batch:
         for job, plan in zip(jobs, plans, strict=True):
-            assert plan.request.submission
-            after = tuple(id_of[name] for name in job.after)
-            request = plan.request._replace(
-                submission=plan.request.submission._replace(batch=batch.id, after=after)
-            )
-            record = submitter.store(plan._replace(request=request)).record
+            record = submitter.store(
+                in_batch(plan, batch.id, tuple(id_of[name] for name in job.after))
+            ).record
             records.append(record._replace(batch=batch.id))  # a run that is reused is in this batch too
             batch.run_ids.append(record.id)
-            id_of[request.name] = record.id
+            id_of[plan.request.name] = record.id
     return records

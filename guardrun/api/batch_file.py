@@ -16,7 +16,7 @@ from guardrun.config.toml_files import read_toml
 from guardrun.errors import Refusal, suggestion
 
 MOST_JOBS = 5000
-_NOT_FOR_A_JOB = ("key", "after")  # a job's own `after` takes names
+_NOT_FOR_A_JOB = ("key", "after", "shards")  # a job's own `after` takes names
 
 
 def _variables(table: Any) -> dict[str, str]:

@@ -8,9 +8,12 @@ from typing import Any
 
 from guardrun.api import control, follow, history, hosted, status
 from guardrun.api.context import Context
+from guardrun.api.rerun import plan_rerun
 from guardrun.api.run import plan_run
+from guardrun.api.shards import submit_shards
 from guardrun.api.status import Live, Observer, Status
 from guardrun.api.submit import submit
+from guardrun.api.suites import find_whole
 from guardrun.config.kinds import mismatch
 from guardrun.config.layers import as_toml
 from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS
@@ -20,6 +23,7 @@ from guardrun.host.caller import Caller
 from guardrun.host.identity import read_proc
 from guardrun.model import Record
 from guardrun.store import log
+from guardrun.store.run import Run
 
 Command = Sequence[str | os.PathLike[str]]
 
@@ -54,34 +58,47 @@ class Client:
         return hosted.run_to_its_end(context, plan_run(context, self._caller(), _words(command), options))
 
     def submit(self, command: Command, **keywords: Any) -> Record:
-        """Queue the command for the daemon, and return its record at once. The run outlives this process."""
+        """Queue the command for the daemon, and return its record at once. The run outlives this process.
+
+        With `shards`, the record is that of the whole suite, and its id is the batch's.
+        """
         options, settings = _split(keywords, list(OPTIONS))
         context = self._context(settings, submitted=True)
+        if "shards" in options:
+            batch = submit_shards(context, self._caller(), _words(command), options).records[0].batch
+            return find_whole(context, str(batch))[1]
         return submit(context, self._caller(), _words(command), options).record
 
     def wait(self, run: str, seconds: float | None = None, **settings: Any) -> Record:
         """The final record, or the unfinished one if the time is up first. That costs the run nothing."""
         context = self._context(settings, lenient=True)
-        found = history.find(context, run)
-        follow.refuse_deadlock(context, [found])
-        for _ in follow.until_over(context, [found], seconds):
+        whole, parts = _with_parts(context, run)
+        follow.refuse_deadlock(context, parts)
+        for _ in follow.until_over(context, parts, seconds):
             pass
-        return found.record()
+        return find_whole(context, whole)[1]
 
     def cancel(self, run: str, **settings: Any) -> Record:
         """Stop a run of this lane, and return its final record once its processes are gone."""
         context = self._context(settings, lenient=True)
-        found = history.find(context, run)
-        control.cancel(context, control.runs_to_cancel(context, [found.id]))
-        return found.record()
+        whole, parts = _with_parts(context, run)
+        control.cancel(context, control.runs_to_cancel(context, [part.id for part in parts]))
+        return find_whole(context, whole)[1]
+
+    def rerun(self, run: str, *, failed: bool = False, unfinished: bool = False, **keywords: Any) -> Record:
+        """Queue an earlier run's command again, as `guardrun rerun --submit` does."""
+        options, settings = _split(keywords, [name for name in OPTIONS if name != "shards"])
+        asked = options | {"failed": failed, "unfinished": unfinished}
+        context, command, options = plan_rerun(self._context(settings, submitted=True), run, asked)
+        return submit(context, self._caller(), command, options).record
 
     def record(self, run: str, **settings: Any) -> Record:
-        return history.find(self._context(settings, lenient=True), run).record()
+        return find_whole(self._context(settings, lenient=True), run)[1]
 
     def live(self, run: str, **settings: Any) -> Live | None:
         """What an unfinished run is doing or waiting for. None once it is finished."""
         context = self._context(settings, lenient=True)
-        found = history.find(context, run)
+        found = find_whole(context, run)[0]
         record = found.record()
         return None if record.outcome else Observer(context.queue).live(found, record)
 
@@ -116,6 +133,12 @@ class Client:
         # os.umask can only read the mask by changing it, which another thread would notice.
         umask = read_proc("self/status").partition(b"Umask:")[2].split()[0]
         return Caller(self.env, int(umask, 8))
+
+
+def _with_parts(context: Context, reference: str) -> tuple[str, list[Run]]:
+    """Its id, and the run itself or its shards."""
+    whole = find_whole(context, reference)[1].id
+    return whole, history.find_all(context, [whole])
 
 
 def _words(command: Command) -> list[str]:

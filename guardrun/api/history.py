@@ -1,13 +1,14 @@
 """Finds runs: by id, by name, by batch, and by lane."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from guardrun.api.context import Context
 from guardrun.errors import Refusal
 from guardrun.model import Record, Verdict
 from guardrun.store import batches, lanes
 from guardrun.store.run import Missing, Run
-from guardrun.store.state import is_id
+from guardrun.store.state import Store, is_id
 from guardrun.words import counted, listed
 
 LAST = "last"
@@ -41,7 +42,7 @@ def _meant_by(context: Context, reference: str) -> list[Run]:
     if runs := batches.runs_of(store, reference):
         if gone := missing_members(context, [reference]):
             context.remark(f"Batch {reference} is not whole: {listed(gone, 5)} had to go. Raise keep_size.")
-        return runs
+        return [last_part(store, run) if _is_shard(run) else run for run in runs]
     for record in store.records(lane, on_damaged=lambda _: None):
         if reference in (LAST, record.name):
             return [store.run(record.id)]
@@ -51,6 +52,19 @@ def _meant_by(context: Context, reference: str) -> list[Run]:
         f"There is no run or batch {reference!r}, and no run of lane {lane} has that name. "
         "`guardrun list` shows the runs that are kept."
     )
+
+
+def last_part(store: Store, run: Run) -> Run:
+    """The run that `rerun --unfinished` has last made of it, or else itself."""
+    while (later := run.continued_by()) and later > run.id and store.run(later).record_file.exists():
+        run = store.run(later)
+    return run
+
+
+def _is_shard(run: Run) -> bool:
+    with suppress(Refusal):
+        return bool(run.continued_by() and run.record().shard)
+    return False
 
 
 def recent(context: Context, *, verdict: Verdict | None = None, name: str | None = None) -> Iterator[Record]:

@@ -32,7 +32,7 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
     place, settings, environment = context.place, context.settings, caller.environment
     temp_dir = environment.get("TMPDIR")
     if "prove" in options:
-        options = {**options, "prove": [_read_patch(place.cwd, options["prove"])]}
+        options = {**options, "prove": [_read_patch(place.cwd, name) for name in options["prove"]]}
     of_submission = {name: options[name] for name in Submitted._fields if name in options}
     request = Request(
         command=tuple(command),
@@ -111,12 +111,15 @@ def _read_patch(cwd: Path, name: str) -> tuple[str, bytes]:
 
 
 def files_of(request: Request, options: Mapping[str, Any]) -> dict[str, bytes]:
-    """What the run is given beside its request. The copy of a patch is for an export."""
-    files = {"patch.diff": _read_patch(request.cwd, options["prove"])[1]} if "prove" in options else {}
+    """What the run is given beside its request. The copy of its patches is for an export."""
+    files = dict(options.get("earlier_files", {}))
+    if patches := [_read_patch(request.cwd, name)[1] for name in options.get("prove", ())]:
+        files["patch.diff"] = b"\n".join(patches)
     return files | ({SELECTION_FILE: codec.line(options["chosen"])} if options.get("chosen") else {})
 
 
 def wants_snapshot(request: Request) -> bool:
     is_reused = request.submission is not None and request.submission.reuse
     is_asked_for = request.settings.snapshot or is_reused or request.is_remote or request.ref is not None
+    is_asked_for = is_asked_for or bool(request.snapshot or request.shard)
     return is_asked_for or experiment_of(request.experiment).needs_snapshot

@@ -1,23 +1,25 @@
-"""Asks for an earlier run's command again, on today's source. The earlier run stays as it is."""
+"""Asks for an earlier run's command again. The earlier run keeps its verdict."""
 
+from collections.abc import Mapping
 from copy import copy
 from typing import Any, NamedTuple
 
 from guardrun.api import history
 from guardrun.api.context import Context
+from guardrun.api.continuing import as_first_round, failure_of, on_its_own_source, unfinished_of
 from guardrun.config.resolve import Place
 from guardrun.config.settings import DECLARED, Settings
 from guardrun.errors import Refusal
 from guardrun.results.finding import AUTO
-from guardrun.results.rounds import own_rounds
+from guardrun.results.rounds import own_rounds, tables_of
 from guardrun.results.table import Status
 from guardrun.store.request import Request
 from guardrun.store.run import Run
 from guardrun.store.workspaces import is_in_a_workspace
 from guardrun.tools.junit import as_it_would_pass
-from guardrun.tools.narrowing import narrowed
+from guardrun.tools.narrowing import narrowed_like
 from guardrun.tools.selection import Selection, selection_of
-from guardrun.tools.tool import Failed
+from guardrun.tools.tool import Chosen
 
 
 class Rerun(NamedTuple):
@@ -28,8 +30,9 @@ class Rerun(NamedTuple):
     options: dict[str, Any]
 
 
-def plan_rerun(context: Context, reference: str, *, only_failed: bool) -> Rerun:
-    """The context's flags go on top of the earlier run's settings."""
+def plan_rerun(context: Context, reference: str, options: Mapping[str, Any]) -> Rerun:
+    """The context's flags go on top of the earlier run's settings. `options` may have `failed` and
+    `unfinished`."""
     run = history.find(context, reference)
     record, earlier = run.record(), run.request()
     if is_in_a_workspace(context.store.path, earlier.cwd):
@@ -46,22 +49,38 @@ def plan_rerun(context: Context, reference: str, *, only_failed: bool) -> Rerun:
     if earlier.submission and earlier.submission.job_variables:
         context.remark(f"The `env` that its batch gave run {run.id} was not kept. The rerun gets your own.")
     command, selection = list(earlier.command), selection_of(run)
-    if only_failed:
-        if record.outcome is None:
-            raise Refusal(f"Run {run.id} is still {record.state}. Wait for it, or leave out --failed.")
-        failed = _failed_in(context, run, earlier)
-        if again.settings.select or not again.settings.probes or not all(test.id for test in failed.tests):
-            command = narrowed(command, again.settings.select, failed)
-            failed = failed._replace(tests=[as_it_would_pass(test._replace(id="")) for test in failed.tests])
-        selection = Selection(tuple(failed.tests), is_required=True)
-        if "expect_tests" not in context.flags:
-            again.settings = again.settings._replace(expect_tests=len(failed.tests))
-        # A selection that matches nothing often exits 0, so the reports that were only found must now judge.
-        if not again.settings.report and "report" not in context.flags:
-            again.settings = again.settings._replace(report=(AUTO,))
-    return Rerun(
-        again, command, {"rerun_of": run.id, "chosen": selection and selection._replace(is_same_source=False)}
-    )
+    options = {**options, "rerun_of": run.id}
+    asked = [name for name in ("failed", "unfinished", "triage") if options.get(name)]
+    if asked and record.outcome is None:
+        raise Refusal(f"Run {run.id} is still {record.state}. Wait for it, or leave out --{asked[0]}.")
+    if "unfinished" in asked and "failed" in asked:
+        raise Refusal("--unfinished never runs a failed test again, so it does not go with --failed.")
+    if "failed" in asked:
+        command, selection = _only_failed(again, run, earlier)
+    elif asked:
+        taken_over = on_its_own_source(again, run, options)
+        if "unfinished" in asked:
+            table, command, selection = unfinished_of(again, run, selection)
+            taken_over |= {"continues": run.id, "rerun_of": None, "shard": earlier.shard}
+        else:
+            table = failure_of(again, run)
+        return Rerun(
+            again, command, options | taken_over | as_first_round(run, table) | {"chosen": selection}
+        )
+    return Rerun(again, command, options | {"chosen": selection and selection._replace(is_same_source=False)})
+
+
+def _only_failed(context: Context, run: Run, earlier: Request) -> tuple[list[str], Selection]:
+    """This changes the context's settings, since a selection that matches nothing often exits 0."""
+    command, tests, settings = list(earlier.command), _failed_in(context, run), context.settings
+    if settings.select or not settings.probes or not all(test.id for test in tests):
+        command = narrowed_like(run, earlier, settings.select, tests)
+        tests = [as_it_would_pass(test._replace(id="")) for test in tests]
+    if "expect_tests" not in context.flags:
+        context.settings = context.settings._replace(expect_tests=1)
+    if not settings.report and "report" not in context.flags:
+        context.settings = context.settings._replace(report=(AUTO,))
+    return command, Selection(tuple(tests), is_required=True)
 
 
 def _taken_from_today(context: Context, earlier: Request) -> set[str]:
@@ -87,16 +106,17 @@ def _merged(earlier: Settings, today: Settings, names: set[str]) -> Settings:
     return merged
 
 
-def _failed_in(context: Context, run: Run, request: Request) -> Failed:
+def _failed_in(context: Context, run: Run) -> list[Chosen]:
+    """With the tests that triage has found to make them fail."""
+    record = run.record()
+    polluters = {name for cause in record.triage or () for name in cause.polluters}
     tests = {
         key: table.chosen(test)
-        for table in (one.table(context.store, whole=True).by_id for one in own_rounds(run.record()))
-        for key, test in (table.failed | table.hung | table.crashed).items()
+        for table in (table.by_id for table in tables_of(context.store, record, own_rounds(record)))
+        for key, test in table.worst.items()
+        if key in table.failed or test.status in (Status.hung, Status.crashed) or test.name in polluters
         if test.status is not Status.build_failures
     }
     if not tests:
         raise Refusal(f"No test of run {run.id} is known to have failed or hung. Leave out --failed.")
-    reports = [
-        path.relative_to(kept) for kept in run.files_folder.glob("*") for path in kept.rglob("TEST-*.xml")
-    ]
-    return Failed([*tests.values()], reports, request.cwd, request.checkout)
+    return [*tests.values()]

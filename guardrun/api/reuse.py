@@ -118,14 +118,20 @@ def _options_of(request: Request) -> dict[str, object]:
         name: getattr(request, name) for name in ("name", "fresh", "spinners", "ref")
     }
     # A batch's jobs name each other, and only get ids when they are stored.
-    options["after"] = () if request.batch else request.after
+    options["after"] = () if request.batch or request.shard else request.after
+    options["kind"] = request.experiment.kind, None if request.shard else request.selection
     return {**options, **_without_sources(request.experiment.data), **_settings_of(request)}
 
 
 def _without_sources(data: Any) -> Any:
     """An experiment as it was asked for. Its commits change even with an untracked file."""
     if isinstance(data, dict):
-        return None if "commit" in data else {name: _without_sources(value) for name, value in data.items()}
+        asked = {name: value for name, value in data.items() if name not in ("test_changes", "commits")}
+        return (
+            None
+            if "commit" in data
+            else {name: _without_sources(value) for name, value in asked.items() if value}
+        )
     return [*map(_without_sources, data)] if isinstance(data, list) else data
 
 

@@ -39,10 +39,7 @@ def submit(
     """Once this returns, the run is safely on disk, and a daemon has been asked to start it."""
     store = context.store
     daemon.check_can_serve(context)
-    after = tuple(run.record().id for run in history.find_all(context, options.get("after", ())))
-    if gone := history.missing_members(context, options.get("after", ())):
-        raise Refusal(f"Whether {listed(gone, 3)} passed is no longer known. Leave out --after.")
-    caller = outliving(caller)
+    after, caller = awaited_runs(context, options), outliving(caller)
     request = requests.build(context, caller, command, {**options, "after": after, "submitted": True})
     with accepting.storing(store), Submitter(context) as submitter:
         plan = submitter.plan(caller, request, options)
@@ -53,6 +50,13 @@ def submit(
     if submission.record.outcome is None:
         daemon.wake(context)
     return submission
+
+
+def awaited_runs(context: Context, options: Mapping[str, Any]) -> tuple[str, ...]:
+    after = tuple(run.record().id for run in history.find_all(context, options.get("after", ())))
+    if gone := history.missing_members(context, options.get("after", ())):
+        raise Refusal(f"Whether {listed(gone, 3)} passed is no longer known. Leave out --after.")
+    return after
 
 
 def outliving(caller: Caller) -> Caller:

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from guardrun.api import history
 from guardrun.api.context import Context
+from guardrun.api.suites import find_whole, suite_of
 from guardrun.errors import Refusal, suggestion
-from guardrun.model import Comparison, Exit, Failure, Record, Tests, Verdict, epoch
+from guardrun.model import Comparison, Exit, Failure, Record, Role, Tests, Verdict, epoch
 from guardrun.results.comparison import compare, did_not_build, sides
 from guardrun.results.finding import find_named
 from guardrun.results.history import TestHistory, histories
+from guardrun.results.parts import whole, with_part
 from guardrun.results.reading import read_reports
-from guardrun.results.rounds import completed_rounds
-from guardrun.results.table import Table, is_named
+from guardrun.results.rounds import completed_rounds, tables_of
+from guardrun.results.table import Status, Table, is_named
 from guardrun.results.table_files import TracedFailure, load_failures, load_table
 from guardrun.results.verdict import judge_reports
-from guardrun.store.run import Run
 
 
 def compare_runs(context: Context, base_reference: str, reference: str) -> Comparison:
@@ -36,7 +37,7 @@ def _tables(context: Context, record: Record) -> list[Table]:
     if record.verdict is Verdict.NONE:
         why = "has no verdict" if record.outcome else f"is still {record.state}"
         raise Refusal(f"Run {record.id} {why}, so there is nothing to compare.", Exit.NO_EVIDENCE)
-    tables = [one.table(context.store, whole=True) for one in completed_rounds(record)]
+    tables = tables_of(context.store, record, completed_rounds(record))
     if not any(table.ran for table in tables):
         raise Refusal(
             f"No report of run {record.id} names a test. Set report, and run it again.", Exit.NO_EVIDENCE
@@ -63,9 +64,21 @@ class WholeFailure(NamedTuple):
     traces: tuple[str, ...]
 
 
-def failures_of(run: Run, record: Record, name: str) -> list[WholeFailure]:
+def failures_of(context: Context, reference: str, name: str) -> list[WholeFailure]:
     """Those of the tests that the name stands for: their whole name, its last parts, or else any part."""
-    rounds = {one.number: one.failures for one in record.rounds or ()} or {1: record.failures}
+    run, record = find_whole(context, reference)
+    if record.id != run.id:  # a batch of shards
+        tests = suite_of(context.store, record.id)[1].results
+        matching = [test for test in tests if is_named(test.name, name)] or [
+            test for test in tests if name in test.name
+        ]
+        if matching:
+            run = history.last_part(
+                context.store, context.store.run(max(matching, key=lambda test: test.status).origin.run)
+            )
+        record = run.record()
+    own = [one for one in record.rounds or () if one.role is not Role.TRIAGE]
+    rounds = {one.number: one.failures for one in own} or {1: record.failures}
     failures = [
         WholeFailure(number if record.rounds else None, *traced)
         for number, listed in rounds.items()
@@ -74,15 +87,20 @@ def failures_of(run: Run, record: Record, name: str) -> list[WholeFailure]:
     ]
     if named := [one for one in failures if is_named(one.failure.test, name)]:
         return named[:MOST_SHOWN]
-    for test in (test for number in rounds for test in load_table(run, number).results):
-        if is_named(test.name, name):
+    tables = [
+        with_part(load_table(run, number), number) if record.parts else load_table(run, number)
+        for number in rounds
+    ]
+    for test in whole(tables).results:
+        if is_named(test.name, name) and test.status is not Status.left_out:
             if test.status.is_failure:
                 raise Refusal(f"In run {run.id}, {test.name} has no stored failure.")
-            raise Refusal(f"In run {run.id}, {test.name} did not fail: it is {test.status.name}.")
+            part = f", in {test.origin.part}" if test.origin.part else ""
+            raise Refusal(f"In run {run.id}, {test.name} did not fail: it is {test.status.name}{part}.")
     if similar := [one for one in failures if name in one.failure.test]:
         return similar[:MOST_SHOWN]
     names = {one.failure.test for one in failures[:MOST_SUGGESTED_FROM]}
-    names |= {whole.rpartition(".")[2] for whole in names}
+    names |= {full.rpartition(".")[2] for full in names}
     hint = suggestion(name, names) or f" `guardrun show {run.id}` lists those that did."
     raise Refusal(f"No test named {name} failed in run {run.id}.{hint}")
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from guardrun.config.units import DAY
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.folders import disk_usage, remove_tree
+from guardrun.model import Verdict, epoch
 from guardrun.store.queue import Queue
+from guardrun.store.request import Request
 from guardrun.store.snapshots import in_trash, is_taking_snapshots, repository_names
 from guardrun.store.state import Store
 from guardrun.store.workspaces import Workspace, all_workspaces
@@ -73,7 +75,8 @@ def _prune(repository: Repository, queue: Queue, longest_idle: float) -> bool:
     # In this order: a snapshot is either still being taken, or its request is stored.
     if is_taking_snapshots(queue.store.path):
         return False
-    snapshots = [request.snapshot for request in map(queue.request, queue.active()) if request]
+    requests = [*map(queue.request, queue.active()), *_unsettled(queue.store, time.time() - longest_idle)]
+    snapshots = [request.snapshot for request in requests if request]
     needed = {
         commit
         for snapshot in snapshots
@@ -82,6 +85,21 @@ def _prune(repository: Repository, queue: Queue, longest_idle: float) -> bool:
     }
     repository.prune(needed, longest_idle)
     return True
+
+
+def _unsettled(store: Store, since: float) -> Iterator[Request]:
+    """Of the recent runs that did not pass, since `rerun --unfinished` and `--triage` need their source."""
+    for run in store.runs(newest_first=True):
+        with suppress(Refusal):
+            record = run.record()
+            if epoch(record.queued_at) < since - DAY:
+                return
+            if (
+                record.verdict is not Verdict.PASS
+                and record.finished_at
+                and epoch(record.finished_at) > since
+            ):
+                yield run.request()
 
 
 def clean_snapshots(

@@ -99,6 +99,8 @@ class _Taking:
     def take(self, own: Taken | None, derive: Callable[[Variants], T]) -> tuple[Taken, T]:
         repository = self._repository
         with repository.writing(SNAPSHOT_SECONDS), repository.undoing_on_failure():
+            if own and not repository.git.attempt("cat-file", "-e", own.snapshot.tested.commit).succeeded:
+                raise Refusal("that run's source is no longer kept. Run the whole suite again")
             own = own or self._own_source()
             variants = Variants(repository, self._git, own.snapshot, self._request.settings)
             derived = derive(variants)

@@ -7,7 +7,10 @@ from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.repository import Repository, Upstream
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
+from guardrun.model import TestChanges
 from guardrun.store.snapshots import Frozen, Snapshot
+
+MOST_COMMITS = 5000
 
 
 class Variants:
@@ -16,7 +19,7 @@ class Variants:
     def __init__(self, repository: Repository, git: Git, snapshot: Snapshot, settings: Settings) -> None:
         self._repository, self._git, self._snapshot, self._settings = repository, git, snapshot, settings
         self._freezer, self._tested = Freezer(repository, git), snapshot.tested
-        self.commits: list[str] = []
+        self.commits: dict[str, None] = {}
 
     def merge_base(self, revision: str, flag: str) -> Frozen:
         base = self._merge_base(revision, flag)
@@ -50,9 +53,39 @@ class Variants:
             ) from None
         return self._frozen(index.write(), self._tested)
 
+    def test_changes(self, base: Frozen) -> TestChanges:
+        tests = [f":(glob){pattern}" for pattern in self._settings.test_paths]
+        options = "-r", "-z", "--name-status", "--no-renames"
+        rows = self._repository.git.entries(
+            "diff-tree", *options, base.commit, self._tested.commit, "--", *tests
+        )
+        changes = [*zip(rows[::2], rows[1::2], strict=True)] if tests else []
+        return TestChanges(
+            *(tuple(name for letter, name in changes if letter in letters) for letters in ("A", "MT", "D"))
+        )
+
+    def commits_since(self, base: Frozen) -> tuple[Frozen, ...]:
+        options = "--first-parent", "--reverse", f"--max-count={MOST_COMMITS + 1}"
+        commits = self._git.text("rev-list", *options, f"{base.head}..{self._tested.head}").split()
+        if len(commits) > MOST_COMMITS:
+            raise Refusal(f"--triage searches at most {MOST_COMMITS:,} commits. Give --against a later one")
+        if not (origin := Upstream.of(self._git)).can_be_copied() and commits:
+            self._repository.copy_without_history(origin, commits)
+        # Freezing each takes several calls of git, and changes nothing without submodules or conversions.
+        trees = self._repository.git.text(
+            "rev-parse", f"{base.commit}^{{tree}}", f"{base.head}^{{tree}}"
+        ).split()
+        if (
+            origin.can_be_copied()
+            and trees[0] == trees[1]
+            and not (self._git.folder / ".gitmodules").exists()
+        ):
+            return tuple(Frozen(one, one) for one in commits)
+        return tuple(self._frozen(self._freezer.commit(one), Frozen("", one)) for one in commits)
+
     def _frozen(self, tree: str, like: Frozen) -> Frozen:
-        self.commits.append(self._repository.commit(tree, like.head))
-        return like._replace(commit=self.commits[-1])
+        self.commits[commit := self._repository.commit(tree, like.head)] = None
+        return like._replace(commit=commit)
 
     def _merge_base(self, revision: str, flag: str) -> str:
         other = commit_named(self._git, revision, flag)

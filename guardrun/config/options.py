@@ -6,6 +6,7 @@ from guardrun.config import kinds
 from guardrun.config.kinds import BOOLEAN, PATH, TEXT, TIME, Kind
 
 MOST_ROUNDS = 1000
+MOST_SHARDS = 256
 REVISION = TEXT._replace(metavar="REV")
 
 
@@ -20,11 +21,15 @@ OPTIONS = {
     "fresh": Option(BOOLEAN, "delete the lane's caches just before each round"),
     "repeat": Option(kinds.count(1, MOST_ROUNDS), "run this many rounds in one turn"),
     "spinners": Option(kinds.count(0, 256), "load the machine with this many CPU spinners"),
-    "keep_going": Option(BOOLEAN, "go past rounds that fail or hang"),
+    "keep_going": Option(BOOLEAN, "go on after a test that hangs or crashes, or with --repeat after a round"),
     "prove": Option(
-        PATH._replace(metavar="PATCH"), "show that the job passes, fails with the patch, and passes again"
+        kinds.several(PATH._replace(metavar="PATCH")),
+        "show that the job passes, fails with the patch, and passes again",
     ),
-    "expect_fail": Option(TEXT._replace(metavar="TEST"), "the test that the patch must break"),
+    "expect_fail": Option(TEXT._replace(metavar="TEST"), "the test that each mutant must break"),
+    "expect_message": Option(kinds.PATTERN, "what the failure of that test must match"),
+    "triage": Option(BOOLEAN, "find out why each test failed: flaky, order, old, or new since which commit"),
+    "shards": Option(kinds.count(1, MOST_SHARDS), "split the suite into this many runs, with one verdict"),
     "ref": Option(REVISION, "test this commit, in a snapshot"),
     "against": Option(
         REVISION, "if the job fails, run it on the merge base too, and say which failures are new"
@@ -35,4 +40,4 @@ OPTIONS = {
     "after": Option(kinds.several(TEXT._replace(metavar="RUN")), "start only once that run has passed"),
     "at": Option(TIME, "start no earlier than this: 07:00, ISO 8601, or a duration from now"),
 }
-ONLY_WHEN_SUBMITTED = ("reuse", "key", "after", "at")
+ONLY_WHEN_SUBMITTED = ("reuse", "key", "after", "at", "shards")

@@ -76,7 +76,7 @@ def take_over(
         if written_by and journal.released_at:
             written_by = min(written_by, journal.released_at)
         rounds.close_round(rounds.next_step() or Step(journal.role), written_by=written_by)
-    cut_short_by = why if rounds.played else journal.breach or why
+    cut_short_by = why if rounds.has_begun else journal.breach or why
     finish(claimed, rounds.conclude(cut_short_by if rounds.next_step() else None), release_lock)
 
 

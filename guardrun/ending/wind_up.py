@@ -42,6 +42,8 @@ def wind_up(
 def _remember_duration(claimed: ClaimedRun) -> None:
     """Only a run that reached a verdict says how long its job takes."""
     record = claimed.record
+    if record.parts or record.triage:  # their rounds are not the job's usual ones
+        return
     if record.verdict is not Verdict.NONE and record.started_at and record.finished_at:
         seconds = epoch(record.finished_at) - epoch(record.started_at)
         rounds = len(record.rounds) if record.rounds else 1

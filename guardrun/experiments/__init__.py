@@ -12,12 +12,18 @@ from guardrun.store.request import Design
 
 # Each experiment's module, with the options that ask for it. The first that is asked for is taken.
 _ASKED_BY = {
+    "triage": ("triage",),
     "prove": ("prove", "fail_first"),
     "against": ("against",),
     "repeat": ("repeat",),
+    "parts": ("keep_going", "unfinished"),
     "once": (),
 }
-EXPERIMENT_OPTIONS = ("prove", "fail_first", "expect_fail", "against", "repeat", "keep_going")
+EXPERIMENT_OPTIONS = (
+    *(name for names in _ASKED_BY.values() for name in names),
+    "expect_fail",
+    "expect_message",
+)
 
 
 def asked_for(options: Mapping[str, Any], settings: Settings) -> Experiment:

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from guardrun.config.settings import Settings
-from guardrun.errors import Refusal
 from guardrun.experiments.once import Once
+from guardrun.experiments.parts import Parts, table_of
 from guardrun.experiments.repeat import Repeat
 from guardrun.experiments.steps import Conclusion, Experiment, Played, Sources, Step
-from guardrun.model import Breach, Comparison, Outcome, Role, Verdict
+from guardrun.model import Breach, Comparison, Role, TestChanges, Verdict
 from guardrun.results.comparison import compare, did_not_build, sentence, sides, with_commit
 from guardrun.store.snapshots import Bench, Frozen
 
@@ -17,6 +17,8 @@ class Against(NamedTuple):
     against: str
     repeat: int | None = None
     base: Frozen | None = None
+    parts: Parts | None = None  # with --keep-going
+    test_changes: TestChanges | None = None
 
     @staticmethod
     def takes() -> tuple[str, ...]:
@@ -24,9 +26,8 @@ class Against(NamedTuple):
 
     @classmethod
     def of(cls, options: Mapping[str, Any], settings: Settings) -> Self:
-        if options.get("keep_going") and not options.get("repeat"):
-            raise Refusal("With --against, --keep-going goes past failed rounds. Add --repeat N.")
-        return cls(options["against"], options.get("repeat"))
+        parts = Parts.of(options, settings) if options.get("keep_going") else None
+        return cls(options["against"], options.get("repeat"), parts=parts)
 
     @property
     def rounds(self) -> int:
@@ -37,19 +38,21 @@ class Against(NamedTuple):
         return True
 
     def with_sources(self, sources: Sources) -> Self:
-        return self._replace(base=sources.merge_base(self.against, "--against"))
+        base = sources.merge_base(self.against, "--against")
+        return self._replace(base=base, test_changes=sources.test_changes(base))
 
     @property
     def _each_side(self) -> Experiment:
-        return Repeat(self.repeat, keep_going=True) if self.repeat else Once()  # a rate needs every round
+        # A rate needs every round.
+        return Repeat(self.repeat, keep_going=True) if self.repeat else self.parts or Once()
 
     def next_step(self, played: Sequence[Played]) -> Step | None:
-        own, on_base = played[: self.rounds], played[self.rounds :]
+        own, on_base = _by_side(played)
         if step := self._each_side.next_step(own):
             return step._replace(title=_title(step, "your source"))
         # A base that gives no verdict once, as when it does not build, is not tried again.
         is_hopeless = (
-            on_base and on_base[0].ending.outcome is Outcome.COMPLETED and not on_base[0].has_verdict
+            self.repeat and on_base and not on_base[0].ending.was_stopped and not on_base[0].has_verdict
         )
         if self._has_failed(own) and not is_hopeless and (step := self._each_side.next_step(on_base)):
             return step._replace(
@@ -58,18 +61,27 @@ class Against(NamedTuple):
         return None
 
     def _has_failed(self, own: Sequence[Played]) -> bool:
-        return len(own) == self.rounds and self._each_side.conclude(own, None).ending.verdict is Verdict.FAIL
+        is_over = len(own) >= self.rounds and not self._each_side.next_step(own)
+        return is_over and self._each_side.conclude(own, None).ending.verdict is Verdict.FAIL
 
     def conclude(self, played: Sequence[Played], breach: Breach | None) -> Conclusion:
-        own, on_base = played[: self.rounds], played[self.rounds :]
-        if not self._has_failed(own):
-            return self._each_side.conclude(own, breach)
-        ending = self._each_side.conclude(own, None).ending
-        comparison, said = self._compare(own, on_base)
+        own, on_base = _by_side(played)
+        has_failed = self._has_failed(own)
+        ending, findings = self._each_side.conclude(own, None if has_failed else breach)
+        findings = {**findings, "test_changes": self.test_changes}
+        if not has_failed:
+            return Conclusion(ending, findings)
+        comparison, said = self._compare(self._as_rounds(own), self._as_rounds(on_base))
         cut = f" The base was not run to the end: {breach.cause}." if breach else ""
         return Conclusion(
-            ending._replace(message=f"{ending.message}{cut} {said}"), {"comparison": comparison}
+            ending._replace(message=f"{ending.message}{cut} {said}"), findings | {"comparison": comparison}
         )
+
+    def _as_rounds(self, side: Sequence[Played]) -> Sequence[Played]:
+        """The parts of a suite are one round of it."""
+        if self.repeat or len(side) < 2:
+            return side
+        return [Played(side[0].step, self._each_side.conclude(side, None).ending, lambda: table_of(side))]
 
     def _compare(self, own: Sequence[Played], on_base: Sequence[Played]) -> tuple[Comparison | None, str]:
         """The comparison, if there is one, and its sentence."""
@@ -89,6 +101,12 @@ class Against(NamedTuple):
             return None, f"The job {there}. No report names a failed test to compare."
         comparison = compare(base, mine, commit, self.against)
         return comparison, sentence(comparison)
+
+
+def _by_side(played: Sequence[Played]) -> tuple[list[Played], list[Played]]:
+    return [one for one in played if one.step.role is Role.OWN], [
+        one for one in played if one.step.role is Role.BASE
+    ]
 
 
 def _title(step: Step, side: str) -> str:

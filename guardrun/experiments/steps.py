@@ -1,10 +1,10 @@
 """What every experiment is made of. The executor plays its steps, and knows nothing else of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 from guardrun.config.settings import Settings
-from guardrun.model import Breach, Role, Round, Verdict
+from guardrun.model import Breach, Role, Round, TestChanges, Verdict
 from guardrun.results.table import Table
 from guardrun.results.verdict import stopped
 from guardrun.store.snapshots import Bench, Frozen
@@ -54,6 +54,11 @@ class Sources(Protocol):
 
     def patched(self, name: str, patch: bytes) -> Frozen: ...
 
+    def test_changes(self, base: Frozen) -> TestChanges: ...
+
+    def commits_since(self, base: Frozen) -> tuple[Frozen, ...]:
+        """Along the first parents, from the one after the base to the run's own head."""
+
 
 class Experiment(Protocol):
     """A named tuple, since it is stored with the request and sent to the far machine."""
@@ -79,6 +84,20 @@ class Experiment(Protocol):
 
     def conclude(self, played: Sequence[Played], breach: Breach | None) -> Conclusion:
         """After at least one round. `breach` is what kept the next step from being played."""
+
+
+Script = Generator[Step, Played, None]  # an experiment that is easier to write as a story
+
+
+def replay(script: Script, played: Sequence[Played]) -> Step | None:
+    """Tell the script what came of each of its steps. Returns the one that it then asks for."""
+    try:
+        step = next(script)
+        for one in played:
+            step = script.send(one)
+    except StopIteration:
+        return None
+    return step
 
 
 def cut_short(played: Sequence[Played], breach: Breach) -> Conclusion:

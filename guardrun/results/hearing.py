@@ -25,7 +25,16 @@ LONGEST_ID = 8 * KIB
 PIECE = 256 * KIB
 SHOWN_SO_FAR = 10
 _ENDINGS = {status.name: status for status in (Status.passed, Status.failed, Status.errored, Status.skipped)}
-_KINDS = {"event": str, "test": str, "name": str, "group": str, "message": str, "trace": str, "attempt": int}
+_KINDS = {
+    "event": str,
+    "test": str,
+    "name": str,
+    "group": str,
+    "fixture": str,
+    "message": str,
+    "trace": str,
+    "attempt": int,
+}
 
 Event = dict[str, Any]
 
@@ -268,4 +277,9 @@ def _event_in(line: bytes) -> Event:
 
 def _result(event: Event, status: Status) -> Result:
     name, group = event.get("name") or event["test"], event.get("group", "")
-    return Result(name[:LONGEST_NAME], status, origin=Origin(group[:LONGEST_NAME]), id=event["test"])
+    return Result(
+        name[:LONGEST_NAME],
+        status,
+        origin=Origin(group[:LONGEST_NAME], fixture=event.get("fixture")),
+        id=event["test"],
+    )

@@ -51,6 +51,7 @@ class Findings(NamedTuple):
     unwritten: tuple[str, ...] = ()  # reports that were named, and that the round did not write
     disputed: Doubt | None = None  # about reports that another run may have written
     notes: tuple[str, ...] = ()
+    other_code: Doubt | None = None  # the command takes a part of the repository from elsewhere
     heard: Heard | None = None  # if the job's runner spoke, in which case `table` has its tests too
 
     @property

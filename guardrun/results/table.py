@@ -42,6 +42,17 @@ class Origin(NamedTuple):
     classname: str = ""
     file: str = ""
     suite: str = ""
+    fixture: str | None = None  # what it shares with other tests, if that is not its class; empty for nothing
+    run: str = ""  # in a suite of several parts, the one that it ran in
+    round: int = 0
+
+    @property
+    def part(self) -> str | None:
+        return part_name(self.run or None, self.round) if self.round else None
+
+
+def part_name(run: str | None, number: int) -> str:
+    return f"run {run}, round {number}" if run else f"round {number}"
 
 
 class Detail(NamedTuple):
@@ -92,6 +103,16 @@ class Table:
 
     def with_results(self, results: Iterable[Result]) -> "Table":
         return Table(results, fail_on_flaky=self.fail_on_flaky, selects=self.selects)
+
+    @property
+    def takes_ids(self) -> bool:
+        """Whether every one of its tests can be selected, or left out, by its id."""
+        return self.selects and bool(self.results) and all(test.id for test in self.results)
+
+    @property
+    def outstanding(self) -> list[Result]:
+        """Those that are due and may still be run: unlike one that hung, they have not had their chance."""
+        return [test for test in self.results if test.status in (Status.planned, Status.cut_off)]
 
     def chosen(self, test: Result) -> Chosen:
         return Chosen(test.name, test.origin.classname, test.id if self.selects else "")

@@ -122,7 +122,7 @@ def _judge_success(
         return Judgement(Verdict.PASS, Exit.OK, f"{ended}.")
     judgement, doubt = Judgement(Verdict.PASS, Exit.OK, ""), _doubt_about_events(findings, selection)
     if _do_tests_decide(evidence, settings):
-        if selection and findings.heard and not selection.is_required:  # a part may well have no test
+        if selection and not selection.is_required:  # a part may well have no test
             settings = settings._replace(expect_tests=0)
         judgement = judge_reports(findings, settings, must_run_anew=circumstances.must_run_anew)
     elif findings.table and findings.table.failures and findings.is_failure_named:
@@ -146,7 +146,7 @@ def _doubt_about_events(findings: Findings, selection: Selection | None) -> Doub
     """These cost a pass whether or not `report` is set."""
     heard, table = findings.heard, findings.table or Table()
     if heard and heard.problem:
-        return Doubt(heard.problem, "Check what writes to GUARDRUN_EVENTS")
+        return Doubt(heard.problem, "Run the whole suite again")
     if unfinished := table.counts.unfinished:
         during = f", as its runner ended during {listed(table.cut_off, 3)}" if table.cut_off else ""
         return Doubt(

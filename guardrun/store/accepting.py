@@ -60,6 +60,7 @@ def accept(store: Store, request: Request, record: Record, files: Mapping[str, b
         assert claim, "nobody else knows of this run yet"
         FixedFile(Journal, claim.descriptor).write(Journal(), sync=sync)
         for name, data in {**files, "request.json": codec.dumps(request).encode()}.items():
+            (run / name).parent.mkdir(exist_ok=True)
             write_file(run / name, data, sync=sync)
         run.reserve_space(record)
         if request.key is not None:
@@ -67,6 +68,8 @@ def accept(store: Store, request: Request, record: Record, files: Mapping[str, b
         Queue(store).enter(run.id, Ticket.of(request, moments.now()))
         for folder in (store / "runs", run.path.parent, store / "active") if sync else ():
             sync_folder(folder)
+        if request.continues:  # a link to a run that was never acknowledged counts for nothing
+            store.run(request.continues).continue_with(run.id)
         run.save(record, sync=sync)
     except OSError:
         discard(store, run)

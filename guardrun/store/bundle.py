@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from guardrun.config.units import GIB, size
-from guardrun.host.folders import remove_tree
+from guardrun.host.folders import remove_any, remove_tree
 from guardrun.host.secrets import chunks_of
 from guardrun.store.run import Run
 
@@ -87,6 +87,7 @@ def receive(run: Run, total: int, next_piece: Callable[[], bytes]) -> None:
         if (staging / part).is_dir() == (part == "samples"):
             raise Unfit(f"its {part} is not what a run has under that name")
     for part in os.listdir(staging):
+        remove_any(run / part)  # what the run was given has come back with the rest
         (staging / part).replace(run / part)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from guardrun.config.settings import Settings
-from guardrun.model import SCHEMA, Record, Remote, State, timestamp
+from guardrun.model import SCHEMA, Record, Remote, Round, Shard, State, timestamp
 from guardrun.store.snapshots import Snapshot, workspaces_folder
 
 # These hold no secret, so they stay with a run after the rest of its environment is deleted.
@@ -64,6 +64,9 @@ class Request(NamedTuple):
     spinners: int = 0
     ref: str | None = None  # as it was typed; `snapshot` has the commit
     rerun_of: str | None = None
+    continues: str | None = None
+    earlier: Round | None = None  # what the run that it builds on has found; that is its first round
+    shard: Shard | None = None
     selection: str | None = None  # a fingerprint of the tests that it is to run, if not all
     nested: bool = False  # it has the turn already
     inside: str | None = None  # the run whose job started it
@@ -156,7 +159,9 @@ class Request(NamedTuple):
             cwd=str(self.cwd),
             state=State.QUEUED,
             queued_at=timestamp(self.queued_at),
-            rounds=() if self.has_rounds else None,
+            rounds=(self.earlier,) if self.earlier else () if self.has_rounds else None,
+            continues=self.continues,
+            shard=self.shard,
             prove=self.experiment.kind == "prove",
             heavy=self.is_heavy,
             submitted=self.submitted,

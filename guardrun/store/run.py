@@ -32,7 +32,8 @@ from guardrun.store.request import Request
 T = TypeVar("T")
 RESERVE_BYTES = 32 << 10
 SELECTION_FILE = "selection.json"
-GIVEN_FILES = (SELECTION_FILE,)  # a run is accepted with them, and they travel with it
+EARLIER_FILES = ("results/round-1.json", "results/failures-1.json")  # of a round with the role EARLIER
+GIVEN_FILES = (SELECTION_FILE, *EARLIER_FILES)  # a run is accepted with them, and they travel with it
 _BULK = ("log", "files", "dumps")  # what retention takes first
 
 
@@ -166,6 +167,15 @@ class Run:
     def given_files(self) -> dict[str, bytes]:
         return {name: (self / name).read_bytes() for name in GIVEN_FILES if (self / name).exists()}
 
+    def continued_by(self) -> str | None:
+        with suppress(FileNotFoundError):
+            return os.readlink(self / "continued-by")
+        return None
+
+    def continue_with(self, run_id: str) -> None:
+        remove(self / "continued-by")
+        (self / "continued-by").symlink_to(run_id)
+
     def journal(self) -> Journal | None:
         return read_fixed(Journal, self / "journal")
 
@@ -232,7 +242,9 @@ class Run:
         except OSError:
             note = "The disk was full, so the lists of tests, JVMs and rounds were left out."
             rounds = None if record.rounds is None else ()
-            brief = record._replace(failures=(), comparison=None, proof=None, jvms=(), rounds=rounds)
+            brief = record._replace(
+                failures=(), comparison=None, proof=None, triage=None, jvms=(), rounds=rounds
+            )
             self._save_in_reserve(brief._replace(notes=(note,)))
 
     def _save_in_reserve(self, record: Record) -> None:

@@ -38,6 +38,7 @@ class Bench(StrEnum):
 
     OWN = ""
     BASE = "-base"
+    COLD = "-cold"
 
 
 class Snapshot(NamedTuple):

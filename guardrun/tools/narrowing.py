@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from guardrun.errors import Refusal
+from guardrun.store.request import Request
+from guardrun.store.run import Run
 from guardrun.tools import tool_called
 from guardrun.tools.commands import ends_in_a_script, without_option
 from guardrun.tools.tool import Chosen, Failed
@@ -19,7 +21,8 @@ def narrowed(command: Sequence[str], select: Sequence[str], failed: Failed) -> l
     """The command that runs only these tests. Whatever selected tests in it before is taken out."""
     if len(failed.tests) > MOST_SELECTED:
         raise Refusal(
-            f"{len(failed.tests):,} tests failed, and --failed selects at most {MOST_SELECTED}. Leave it out."
+            f"{len(failed.tests):,} tests would have to be selected by name, and the limit is "
+            f"{MOST_SELECTED}. Run the whole suite."
         )
     if ends_in_a_script(command):
         # Words after a script would only be its $0 and $1, and the whole suite would run.
@@ -30,21 +33,29 @@ def narrowed(command: Sequence[str], select: Sequence[str], failed: Failed) -> l
         if (tool := tool_called(word)) and (arguments := tool.narrowed(command[position + 1 :], failed)):
             return [*command[: position + 1], *arguments]
     raise Refusal(
-        f"--failed does not know how to select tests for {command[0]}. Say so in guardrun.toml, as in "
+        f"guardrun does not know how to select tests for {command[0]}. Say so in guardrun.toml, as in "
         'select = ["--test", "{method}"].'
     )
 
 
+def narrowed_like(run: Run, request: Request, select: Sequence[str], tests: Sequence[Chosen]) -> list[str]:
+    """The same for an earlier run's command. Its reports tell which module or task has each test."""
+    reports = [
+        path.relative_to(kept) for kept in run.files_folder.glob("*") for path in kept.rglob("TEST-*.xml")
+    ]
+    return narrowed(request.command, select, Failed(tests, reports, request.cwd, request.checkout))
+
+
 def _narrowed_script(script: str, select: Sequence[str], failed: Failed) -> str:
     if _SHELL_SYNTAX.search(script.strip()):
-        raise Refusal("--failed cannot add arguments inside a shell command. Put that in a script.")
+        raise Refusal("Tests cannot be selected by name inside a shell command. Put that in a script.")
     # Kept as they were typed, since NAME=value is no assignment once it is quoted as a whole.
     assignments = _ASSIGNMENTS.match(script)
     assert assignments
     try:
         words = shlex.split(script[assignments.end() :])
     except ValueError as error:
-        raise Refusal(f"--failed cannot read the shell command: {error}. Put that in a script.") from None
+        raise Refusal(f"The shell command cannot be read: {error}. Put that in a script.") from None
     return assignments[0] + shlex.join(narrowed(words, select, failed))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from guardrun.config.units import size
 from guardrun.errors import Refusal
 from guardrun.host.threads import threads
-from guardrun.model import Comparison, Failure, Outcome, Record, Verdict
+from guardrun.model import Comparison, Failure, Outcome, Record, Role, Verdict
 from guardrun.results.rounds import own_rounds
 from guardrun.results.table_files import load_failures
 from guardrun.store import log
@@ -18,6 +18,7 @@ from guardrun.store.run import Run
 from guardrun.views import summary
 from guardrun.views.announcer import StderrAnnouncer
 from guardrun.views.failures import failure_lines, has_failed_test, lines_of_failures
+from guardrun.views.findings import cause_lines
 from guardrun.views.last_output import last_output
 from guardrun.views.progress import tests_bar, tests_in_brief
 from guardrun.views.text import plain, seconds_run, seconds_waited, span
@@ -62,7 +63,7 @@ def clues_of(run: Run, record: Record) -> Clues:
 def _telling_output(run: Run, record: Record) -> tuple[str, ...]:
     if record.verdict is Verdict.PASS or has_failed_test(record):
         return ()
-    if any(one.on_base for one in record.rounds or ()):
+    if any(one.role in (Role.BASE, Role.TRIAGE) for one in record.rounds or ()):
         return ()  # the log ends with the base's output
     try:
         return tuple(last_output(run, TAIL_LINES))
@@ -163,12 +164,13 @@ def summary_lines(record: Record, clues: Clues) -> list[str]:
     verdict = room.take([summary.last_line(record)])
     has_message = summary.has_more_to_say(record)
     message = room.take([record.message] if record.message and has_message else [], _MESSAGE_BYTES)
-    next_step = room.take(_next_step(record))
+    causes = room.take(cause_lines(record, 3))
+    next_step = room.take([*summary.going_on(record), *_next_step(record)])
     hung = room.take(summary.hung_test_lines(record)[:3])
     remarks = room.take([*summary.process_lines(record), *summary.note_lines(record)][:2], _REMARK_BYTES)
     failures = _failures_that_fit(record, clues, room)
     tail = room.take(f"| {line}" for line in reversed(clues.output))[::-1]
-    return [*tail, *remarks, *failures, *hung, *message, *next_step, *verdict]
+    return [*tail, *remarks, *failures, *hung, *message, *next_step, *causes, *verdict]
 
 
 def _failures_that_fit(record: Record, clues: Clues, room: Budget) -> list[str]:

@@ -2,20 +2,24 @@
 
 import re
 import signal
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from guardrun.api.status import Observer
+from guardrun.api.suites import suite_of
 from guardrun.ending.cancellation import CANCEL_REQUESTED
 from guardrun.executor.local.dumps import deadlocks_in
 from guardrun.model import Exit, Reason, Record, State, Verdict, epoch, timestamp
 from guardrun.results.dialects.traces import likeness
 from guardrun.results.flaky import FlakyTest, find_flaky
 from guardrun.results.history import FailingSince, known_failures
+from guardrun.store import batches
 from guardrun.store.dumps import saved_dumps
 from guardrun.store.queue import Queue
 from guardrun.store.run import Damaged, Missing, Run
+from guardrun.store.state import Store
+from guardrun.views.findings import cause_lines
 from guardrun.views.sources import novelty_lines, source_summary
 from guardrun.views.status import activity
 from guardrun.views.summary import hang_lines, note_lines, process_lines
@@ -24,6 +28,7 @@ from guardrun.words import counted, listed
 
 COLUMNS = ("Run", "Lane", "Job", "Result", "Started", "Ended", "Waited", "Ran", "Head", "Tests")
 NAMED_RUNS = 20
+SHOWN_CAUSES = 10
 # These say the same of whatever job they stop.
 _OF_THE_MACHINE = (Reason.DISK_FLOOR, Reason.MEMORY_FLOOR, Reason.QUEUE_TIMEOUT, Reason.SUPERVISOR_LOST)
 _CLOCK_SLACK = 60  # between a file's time and the record in it
@@ -44,7 +49,13 @@ class Item(NamedTuple):
         record = self.record
         deadlocks = [f"{found}." for folder in saved_dumps(self.run)[-1:] for found in deadlocks_in(folder)]
         first = f"It {self.doing}." if self.doing else record.message or ""
-        remarks = [first, *novelty_lines(record, self.failing_since or {}), *deadlocks, *hang_lines(record)]
+        remarks = [
+            *cause_lines(record, SHOWN_CAUSES),
+            first,
+            *novelty_lines(record, self.failing_since or {}),
+            *deadlocks,
+            *hang_lines(record),
+        ]
         remarks += [*note_lines(record), *process_lines(record)]
         if self.alike:
             runs = listed(
@@ -105,6 +116,7 @@ class Digest(NamedTuple):
     items: list[Item]  # oldest first
     flaky: list[FlakyTest]
     damaged: list[str]
+    records: Sequence[Record] = ()  # of each run, where some items stand for several
 
     def _finished_with(self, verdict: Verdict) -> list[Item]:
         return [item for item in self.items if item.record.outcome and item.record.verdict is verdict]
@@ -158,7 +170,8 @@ class Digest(NamedTuple):
             "since": self.since,
             "lane": self.lane,
             "totals": self.totals,
-            "runs": [item.record for item in self.items],
+            "runs": self.records or [item.record for item in self.items],
+            "suites": [item.record for item in self.items if item.record.id != item.run.id],
             "flaky": self.flaky,
             "failing_since": {
                 item.record.id: item.failing_since for item in self.items if item.failing_since
@@ -201,10 +214,25 @@ def gather(queue: Queue, since: float, lane: str | None) -> Digest:
         live = None if record.outcome else observer.live(run, record)
         items.append(Item(run, record, activity(record, live) if live else None))
     records = [item.record for item in items]
+    items = _with_suites_as_one(queue.store, items)
     known = known_failures(queue.store, records)
     items = [item._replace(failing_since=known.get(item.record.id)) for item in items]
     flaky = _once_for_each_head(find_flaky(queue.store, records))
-    return Digest(as_of, timestamp(since), lane, items, flaky, damaged)
+    return Digest(as_of, timestamp(since), lane, items, flaky, damaged, records)
+
+
+def _with_suites_as_one(store: Store, items: list[Item]) -> list[Item]:
+    """A run that was continued gives way to its last part, and shards give way to their suite."""
+    wholes: dict[str, Item] = {}
+    continued = {item.record.continues for item in items}
+    for item in (item for item in items if item.record.id not in continued):
+        if not (shard := item.record.shard) or not batches.runs_of(store, shard.batch):
+            wholes[item.record.id] = item
+        elif shard.batch not in wholes:
+            wholes[shard.batch] = item._replace(record=suite_of(store, shard.batch)[0])
+        elif item.doing or (item.record.verdict is not Verdict.PASS and not wholes[shard.batch].doing):
+            wholes[shard.batch] = item._replace(record=wholes[shard.batch].record)
+    return [*wholes.values()]
 
 
 def _touched_since(queue: Queue, since: float) -> Iterator[Run]:

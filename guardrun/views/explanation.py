@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from guardrun.api.status import Live
 from guardrun.config.units import size
 from guardrun.executor.local.dumps import deadlocks_in
-from guardrun.model import Evidence, Record, Verdict
+from guardrun.model import Evidence, Record, Role, Verdict
 from guardrun.results.rounds import own_rounds
 from guardrun.results.table_files import load_table
 from guardrun.store.dumps import saved_dumps
 from guardrun.store.run import Run
 from guardrun.views.failures import failure_lines, has_failed_test, lists_every_failure
+from guardrun.views.findings import cause_lines
 from guardrun.views.last_output import last_output
 from guardrun.views.sources import source_facts
 from guardrun.views.status import activity, failures_so_far
 from guardrun.views.summary import (
     cut_off_tests,
+    going_on,
     hung_test_lines,
     process_lines,
     result_fields,
@@ -25,6 +27,7 @@ from guardrun.views.text import counts, labelled, plain, seconds_run, seconds_wa
 from guardrun.words import counted, listed
 
 QUOTED_LINES = 10
+_SIDES = {Role.BASE: ", on the base", Role.EARLIER: ", taken over", Role.TRIAGE: ", for triage"}
 _EVIDENCE = {
     Evidence.REPORTS: "the job's exit code and its test reports",
     Evidence.EVENTS: "the job's exit code, and its tests as they happened",
@@ -36,7 +39,12 @@ _EVIDENCE = {
 def explain_run(run: Run, record: Record, live: Live | None) -> list[str]:
     name = f" ({record.name})" if record.name else ""
     headline = f"Run {record.id}{name}: {result_fields(record) if record.outcome else record.state}"
-    lines = [plain(headline), plain(record.message or (activity(record, live) if live else "")), ""]
+    said = [
+        *cause_lines(record, 200),
+        record.message or (activity(record, live) if live else ""),
+        *going_on(record),
+    ]
+    lines = [*map(plain, (headline, *said)), ""]
     so_far = [("So far", line) for line in failures_so_far(live, 10)] if live else []
     running = [
         ("Running", f"{test}, for {span(seconds)}") for test, seconds, _ in (live.running if live else ())
@@ -67,7 +75,7 @@ def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
     yield from (("Failed too", test) for test in _unlisted_failures(run, record))
     for one in record.rounds or ():
         result = f"{one.reason or one.verdict}, exit {one.exit_code}  {counts(one.tests)}"
-        side = ", on the base" if one.on_base else ""
+        side = _SIDES.get(one.role, "")
         yield "Rounds", f"{one.number}{side}: {result.rstrip()}"
     yield from _resources(record)
     if record.outcome and record.processes.recorded:

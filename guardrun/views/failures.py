@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from guardrun.model import Failure, Record, Round, Tests, failures_in
+from guardrun.model import Failure, Record, Role, Round, Tests, failures_in
 from guardrun.results.dialects.traces import likeness
 from guardrun.views.text import STATUS_WORDS, without_colours
 
@@ -25,16 +25,23 @@ def failure_lines(record: Record, most: int) -> list[str]:
     return [*lines[:most], f"… and more: see `guardrun show {record.id}`"]
 
 
+def telling_rounds(record: Record) -> list[Round]:
+    """Those whose failures are news. A base's are left to the comparison, and parts are shown as a whole."""
+    return (
+        []
+        if record.parts
+        else [one for one in record.rounds or () if one.role not in (Role.BASE, Role.TRIAGE)]
+    )
+
+
 def _failures_by_round(record: Record) -> list[tuple[int | None, Failure]]:
-    """The base of --against is left to the comparison."""
-    rounds = [one for one in record.rounds or () if not one.on_base]
-    if not rounds:
-        return [(None, failure) for failure in record.failures]
-    return [(one.number if len(rounds) > 1 else None, failure) for one in rounds for failure in one.failures]
+    if len(rounds := telling_rounds(record)) <= 1:
+        return [(None, failure) for failure in record.failures or (rounds[0].failures if rounds else ())]
+    return [(one.number, failure) for one in rounds for failure in one.failures]
 
 
 def _lists_every_failure(record: Record) -> bool:
-    endings: Sequence[Round | Record] = [one for one in record.rounds or () if not one.on_base] or [record]
+    endings: Sequence[Round | Record] = rounds if len(rounds := telling_rounds(record)) > 1 else [record]
     return all(lists_every_failure(one.tests, one.failures) for one in endings)
 
 
@@ -71,6 +78,8 @@ def _failure_line(subject: str, failure: Failure, rounds: Sequence[int]) -> str:
     line = f"{subject} {STATUS_WORDS.get(failure.status, failure.status)}"
     if rounds:
         line += f" in {'rounds' if len(rounds) > 1 else 'round'} {', '.join(map(str, rounds))}"
+    elif failure.part:
+        line += f" in {failure.part}"
     if failure.message:
         line += f": {failure.message}"
     details = _details(failure)

@@ -12,6 +12,8 @@ from guardrun.store.run import Run
 from guardrun.store.state import Store
 from guardrun.views.digest import Digest, Item
 from guardrun.views.failures import failure_lines
+from guardrun.views.findings import cause_lines
+from guardrun.views.report_markdown import proof_table
 from guardrun.views.sources import source_facts
 from guardrun.views.summary import has_more_to_say, note_lines, process_lines, result_fields
 from guardrun.views.text import counts, labelled, seconds_run, seconds_waited, span, utc
@@ -24,7 +26,9 @@ def render(runs: Sequence[tuple[Run, Record]], form: str) -> str:
     """`form` is text, markdown or html."""
     blocks = [(_headline(record), _body(run, record)) for run, record in runs]
     if form == "markdown":
-        return "\n".join(_markdown(headline, lines) for headline, lines in blocks)
+        return "\n".join(
+            _markdown(*block) + proof_table(record) for block, (_, record) in zip(blocks, runs, strict=True)
+        )
     if form == "html":
         sections = (
             f"<h2>{html.escape(top)}</h2>\n<pre>{html.escape(lines)}</pre>\n" for top, lines in blocks
@@ -58,6 +62,7 @@ def _body(run: Run, record: Record) -> str:
 
 
 def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
+    yield from (("Cause", line) for line in cause_lines(record, SHOWN_FAILURES))
     if record.name:
         yield "Name", record.name
     yield "Command", shlex.join(record.command)
@@ -73,7 +78,7 @@ def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
         yield "Result", record.message
     yield from (("Note", note) for note in note_lines(record))
     yield from (("Processes", line) for line in _processes(record))
-    yield "Evidence", f"{run.path} (`guardrun export {record.id}` packs it)"
+    yield "Evidence", f"{run.path} (`guardrun export {run.id}` packs it)"
 
 
 def _times(record: Record) -> str:

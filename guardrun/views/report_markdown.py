@@ -4,9 +4,12 @@ import html
 import re
 from collections.abc import Iterable
 
+from guardrun.model import Record
 from guardrun.views.digest import COLUMNS, Digest, flaky_evidence, one_for_each_cause
 from guardrun.views.failures import failure_lines
+from guardrun.views.findings import trial_result
 from guardrun.views.text import counts, ending, plain, title
+from guardrun.words import listed
 
 SHOWN_FAILURES = 10
 _MENTIONS = re.compile(r"((?<![A-Za-z0-9])@[\w/@-]+)")
@@ -30,6 +33,21 @@ def _code(text: str) -> str:
 
 def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(map(_prose, cells))} |"
+
+
+def proof_table(record: Record) -> str:
+    """A row for each mutant. Empty if the run has none."""
+    if not record.proof or not record.proof.mutants:
+        return ""
+    lines = ["", "| Mutant | Result | Red rounds | Red tests | Assertion |", "|" + " --- |" * 5]
+    for trial in record.proof.mutants:
+        texts = trial.name, listed(trial.red, SHOWN_FAILURES), trial.assertion
+        name, tests, assertion = (_code(text).replace("|", r"\|") if text else "" for text in texts)
+        lines.append(
+            f"| {name} | {trial_result(trial)} | {trial.red_rounds} of {trial.rounds} | {tests} | "
+            f"{assertion} |"
+        )
+    return "".join(f"{line}\n" for line in lines)
 
 
 def render(digest: Digest) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from guardrun.model import Comparison, Record, Source
-from guardrun.words import listed
+from guardrun.views.findings import changed_test_files, part_lines, trial_lines
+from guardrun.words import counted, listed
 
 SHOWN_TESTS = 20
 NAMED_TESTS = 10
@@ -45,6 +46,12 @@ def verdict_details(record: Record) -> list[str]:
             details[-1] += f", of which {len(comparison.differs):,} in another way"
         if comparison.unfinished:
             details[-1] += ", of those that ran"
+    if record.parts:
+        details.append(f"in {counted(len(record.parts), 'part')}")
+    if record.shard and record.shard.of > 1:
+        details.append(f"shard {record.shard.number} of {record.shard.of}")
+    if record.continues:
+        details.append(f"continues {record.continues}")
     if record.rerun_of:
         details.append(f"rerun of {record.rerun_of}")
     return details
@@ -90,6 +97,14 @@ def source_facts(record: Record) -> list[tuple[str, str]]:
             (label, listed(tests, SHOWN_TESTS)) for label, tests in comparison_lists(comparison).items()
         ]
         facts += [("Rates", line) for line in rate_lines(comparison)]
+    if record.continues:
+        facts.append(("Continues", record.continues))
+    facts += [("Parts", line) for line in part_lines(record)]
+    facts += [("Mutants", line) for line in trial_lines(record)]
+    facts += [
+        ("Test files", f"{kind}: {listed(names, SHOWN_TESTS)}")
+        for kind, names in changed_test_files(record).items()
+    ]
     if record.proof and record.proof.red:
         facts.append(("Went red", listed(record.proof.red, SHOWN_TESTS)))
     return facts

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from guardrun.model import Evidence, Outcome, ProcessName, Record, Round, Verdict
-from guardrun.views.failures import failure_lines, first_few, has_failed_test
+from guardrun.views.failures import failure_lines, first_few, has_failed_test, telling_rounds
+from guardrun.views.findings import cause_lines, trial_lines
 from guardrun.views.sources import rate_lines, verdict_details
 from guardrun.views.text import counts, seconds_run, span
 from guardrun.words import counted, listed
@@ -65,8 +66,8 @@ def note_lines(record: Record) -> list[str]:
 
 def hung_test_lines(record: Record) -> list[str]:
     """The tests that were running when the job was stopped for a hang, or that it is not known."""
-    endings: Sequence[Round | Record] = [one for one in record.rounds or () if not one.on_base] or [record]
-    hangs = [one for one in endings if one.reason and one.reason.is_hang and one.evidence]
+    endings: Sequence[Round | Record] = telling_rounds(record) or [record]
+    hangs = [one for one in endings if one.hung or (one.reason and one.reason.is_hang and one.evidence)]
     lines = []
     for hung in dict.fromkeys(hung for one in hangs for hung in one.hung):
         place = f" at {hung.where}" if hung.where else ""
@@ -87,10 +88,27 @@ def hang_lines(record: Record) -> list[str]:
     cut_off = (
         [f"The stop cut off {listed(tests, 3)}."] if (tests := cut_off_tests(record)) and is_stopped else []
     )
-    return [*hung_test_lines(record), *cut_off, *pointer]
+    return [*hung_test_lines(record), *cut_off, *pointer, *going_on(record)]
+
+
+def going_on(record: Record) -> list[str]:
+    return [
+        f"`guardrun rerun {record.id} --unfinished` runs the tests that have no result."
+    ] * record.can_continue
 
 
 def closing_lines(record: Record) -> list[str]:
     message = [record.message] if record.message and has_more_to_say(record) else []
     details = [*note_lines(record), *process_lines(record), *failure_lines(record, SHOWN_FAILURES)]
-    return [*details, *rate_lines(record.comparison), *message, *hang_lines(record), last_line(record)]
+    found = [
+        *rate_lines(record.comparison),
+        *(trial_lines(record) if record.proof and record.proof.mutants[1:] else ()),
+    ]
+    return [
+        *details,
+        *found,
+        *message,
+        *hang_lines(record),
+        *cause_lines(record, SHOWN_FAILURES),
+        last_line(record),
+    ]

@@ -107,7 +107,7 @@ def test_build_daemons_are_kept_inside_the_run(box):
     assert box.last.out.endswith("|false|-Xss2m -Dkotlin.compiler.daemon=false\n")
     assert record["id"] in box.last.out
 
-    box.run(script, "--no-isolate-daemons", env={"GRADLE_OPTS": "-Dmine"})
+    box.run(script, "--no-isolate-daemons", "--no-probes", env={"GRADLE_OPTS": "-Dmine"})
     assert box.last.out == "-Dmine||\n"
 
 

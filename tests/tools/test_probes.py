@@ -5,7 +5,7 @@ import shlex
 import sys
 
 import pytest
-from box import PASSED, ending
+from box import PASSED, bash, ending
 from real_projects import gradle_project, maven_project, needs_gradle, needs_maven, needs_node
 from suites_to_hear import (
     JAVA,
@@ -242,3 +242,30 @@ def test_two_checkouts_never_share_a_cargo_build_and_a_new_lock_file_costs_no_ve
 
     assert ending(box.run(script)) == PASSED
     assert box.run(script, cwd=box.root / "second")["verdict"] == "fail"
+
+
+@for_each(*SELECTING)
+def test_a_suite_goes_on_after_a_hang_and_is_sharded_with_the_counts_of_one_run(box, suite):
+    command = suite(box)
+    box.commit()
+    record = box.run(shlex.join(command), "--keep-going", "--test-timeout", "3s", env={"HANG": "1"})
+    assert counts(record) == {"passed": 2, "failed": 1, "skipped": 1, "unfinished": 1}
+
+    box.env["FIXED"] = "1"
+    whole = box.run(shlex.join(command))
+    batch = box.guardrun("submit", "--shards", "2", *bash(shlex.join(command))).out.strip()
+    assert box.guardrun("wait", batch).code == 0
+    assert counts(box.json("show", batch)) == counts(whole)
+
+
+@needs_maven
+def test_a_parameterised_test_goes_on_after_the_case_that_hung(box):
+    body = "void cases(int n) throws Exception { if (n == 2) Thread.sleep(50000); }"
+    source = "@org.junit.jupiter.params.provider.ValueSource(ints = {1, 2, 3})"
+    box.write(
+        "src/test/java/CasesTest.java",
+        f"class CasesTest {{ @org.junit.jupiter.params.ParameterizedTest {source} {body} }}",
+    )
+    record = box.run(shlex.join(maven_project(box, "junit5")), "--keep-going", "--test-timeout", "2s")
+
+    assert [counts(one) for one in record["rounds"]] == [{"passed": 1, "unfinished": 1}, {"passed": 1}]

@@ -87,7 +87,7 @@ def assert_a_compile_error_is_no_verdict(box, command):
 def test_maven_passes_with_a_rerun_and_needs_no_set_up(box):
     record = run(box, [*maven_project(box, "junit4", "cart", "flaky"), "-Dsurefire.rerunFailingTestsCount=1"])
 
-    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "discovered", 1)
+    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "events", 1)
     assert_counts_are_mavens(box, record)
 
 
@@ -183,7 +183,7 @@ def test_pytest_passes_with_a_rerun_under_any_suite_name(box):
     command = [*pytest_project(box, "cart", "flaky"), "--reruns=1", "-o", "junit_suite_name=shop"]
     record = run(box, command)
 
-    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "discovered", 1)
+    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "events", 1)
     assert_counts_are_pytests(box, record)
 
 

@@ -3,11 +3,12 @@
 from guardrun.config.settings import Settings
 from guardrun.experiments import asked_for, design_of, experiment_of
 from guardrun.experiments.steps import Played
-from guardrun.model import Breach, JobExit, Reason
-from guardrun.results.reading import Findings
+from guardrun.model import Breach, JobExit, Reason, TestChanges
+from guardrun.results.reading import Findings, Heard
 from guardrun.results.table import Result, Status, Table
-from guardrun.results.verdict import judge_round
+from guardrun.results.verdict import Circumstances, judge_round
 from guardrun.store.snapshots import Frozen
+from guardrun.tools.selection import Selection
 
 HANG = Breach(Reason.STALLED, "it hung", exit_code=124)
 FULL_DISK = Breach(Reason.DISK_FLOOR, "the disk is full")
@@ -15,6 +16,9 @@ FULL_DISK = Breach(Reason.DISK_FLOOR, "the disk is full")
 
 class NamedSources:
     """Each source's commit is its name."""
+
+    def __init__(self, commits):
+        self.commits = commits
 
     def merge_base(self, revision, flag):
         return Frozen(revision, "b" * 40)
@@ -25,6 +29,12 @@ class NamedSources:
     def patched(self, name, patch):
         return Frozen(name)
 
+    def test_changes(self, base):
+        return TestChanges()
+
+    def commits_since(self, base):
+        return tuple(Frozen(str(number), str(number)) for number in range(self.commits))
+
 
 def table(**tests):
     """Each test's status, or for a failed one "failed: MESSAGE"."""
@@ -32,9 +42,24 @@ def table(**tests):
     return Table(Result(name, Status[status], message) for name, (status, _, message) in parts.items())
 
 
-def experiment(**options):
+def experiment(commits=0, **options):
     """As a keeper has it: stored, and read again."""
-    return experiment_of(design_of(asked_for(options, Settings()).with_sources(NamedSources())))
+    return experiment_of(design_of(asked_for(options, Settings()).with_sources(NamedSources(commits))))
+
+
+def heard(step, tests, outcome, *, stop_after=None):
+    """The table of a runner that has these tests, and takes the step's selection.
+
+    `outcome(test, ran_before)` gives what `table` takes. It stops at a hang or a crash, or after so many.
+    """
+    is_due, results, ran = (step.selection or Selection()).test_for_ids(), {}, []
+    for test in tests:
+        is_over = len(ran) == stop_after or (ran and results[ran[-1]].status.is_unfinished)
+        text = "left_out" if not is_due(test) else "planned" if is_over else outcome(test, ran)
+        status, _, message = text.partition(": ")
+        results[test] = Result(test, Status[status], message, id=test)
+        ran += [test] * (is_due(test) and not is_over)
+    return Table(results.values(), selects=True)
 
 
 def round_of(step, number, happened):
@@ -44,7 +69,11 @@ def round_of(step, number, happened):
         next((one for one in parts if isinstance(one, kind)), None) for kind in (Table, int, Breach)
     )
     job = JobExit(int(bool(tests and tests.failures)) if code is None else code)
-    ending = judge_round(job, breach, Findings(tests), Settings())._replace(number=number, role=step.role)
+    findings = Findings(tests, heard=Heard() if tests and tests.selects else None)
+    circumstances = Circumstances(selection=step.selection)
+    ending = judge_round(job, breach, findings, Settings(), circumstances)._replace(
+        number=number, role=step.role
+    )
     return Played(step, ending, lambda: tests or Table())
 
 

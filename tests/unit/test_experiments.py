@@ -11,7 +11,7 @@ GREEN, RED = table(a="passed", b="passed"), table(a="failed: wrong", b="passed")
 @pytest.mark.parametrize(
     "options, said",
     [
-        ({"keep_going": True, "against": "main"}, "Add --repeat"),
+        ({"unfinished": True, "repeat": 2}, "--unfinished does not go with --repeat"),
         ({"expect_fail": "a"}, "--expect-fail needs --prove"),
         ({"fail_first": "main", "against": "main"}, "--against does not go with --fail-first"),
     ],

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from guardrun.agents.mcp import results
 from guardrun.agents.mcp.results import OUTPUT_BYTES, SHORT_OUTPUT_BYTES, LogPage, QueueResult, RunResult
-from guardrun.api import grep, history, logs, status
+from guardrun.api import grep, logs, status
 from guardrun.api.client import Client
 from guardrun.api.context import Context
+from guardrun.api.suites import find_whole
 from guardrun.api.tests import failures_of
 from guardrun.model import Record
 from guardrun.store import log
@@ -19,14 +20,13 @@ from guardrun.views.text import without_colours
 
 def run_as_it_is(client: Client, reference: str, test: str | None = None) -> RunResult:
     context = _context(client)
-    run = history.find(context, reference)
-    record = run.record()
-    live = None if record.outcome else status.Observer(context.queue).live(run, record)
+    run, record = find_whole(context, reference)
+    live = None if record.outcome else status.Observer(context.queue).live(run, run.record())
     clues = clues_of(run, record)
     if test is None:
         output = fitted("\n".join(clues.output), SHORT_OUTPUT_BYTES)
     else:
-        output = fitted("\n".join(whole_failure_lines(failures_of(run, record, test))), OUTPUT_BYTES)
+        output = fitted("\n".join(whole_failure_lines(failures_of(context, reference, test))), OUTPUT_BYTES)
     return results.run_result(record, live, clues, output)
 
 
@@ -40,7 +40,7 @@ class _Part(NamedTuple):
 
 def log_page(client: Client, reference: str, tail: int, regex: str | None, cursor: int | None) -> LogPage:
     """Without a cursor, the last lines, or the first matches."""
-    run = history.find(_context(client), reference)
+    run = find_whole(_context(client), reference)[0]
     record = run.record()
     if regex is not None:
         part = _matches(run, regex, cursor or 0)

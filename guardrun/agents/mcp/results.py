@@ -11,6 +11,7 @@ from guardrun.model import Record, State, Tests, Verdict, failures_in
 from guardrun.views import summary
 from guardrun.views.brief import LINE_BYTES, Clues, fitted, fitted_line
 from guardrun.views.failures import has_failed_test
+from guardrun.views.findings import cause_lines, part_lines
 from guardrun.views.status import activity, machine_lines
 from guardrun.views.text import counts, seconds_run, title
 
@@ -63,7 +64,7 @@ class RunResult(BaseModel):
     ]
     hung: Annotated[list[HungTest], Field(description="The tests that were running at a stop for a hang")]
     proved: Annotated[list[str], Field(description="After `fail_first`, the tests that fail without the fix")]
-    notes: list[str]
+    notes: Annotated[list[str], Field(description="After `triage`, the first are the causes")]
     notice: str | None
     job_output: Annotated[str | None, Field(description="The test that was asked for, or the end of the log")]
 
@@ -104,7 +105,8 @@ def run_result(record: Record, live: Live | None, clues: Clues, output: str) -> 
     failures, tests = [*map(_failure, found[:MOST_LISTED])], live.tests if live else record.tests
     known_failures = [_failure(failure) for failure in clues.known[:MOST_KNOWN]]
     proved = record.proof.red[:MOST_LISTED] if record.proof else ()
-    notes = [*summary.process_lines(record), *summary.note_lines(record)][:MOST_NOTES]
+    remarks = [*summary.process_lines(record), *summary.note_lines(record), *part_lines(record)]
+    notes = [*cause_lines(record, MOST_LISTED), *remarks[:MOST_NOTES]]
     seconds = seconds_run(record)
     has_text_of_the_job = bool(record.failures or record.hung or proved or output or (live and live.tests))
     result = RunResult(
@@ -159,6 +161,10 @@ def _next_step(record: Record) -> str:
         return "It has no verdict yet. Call wait, as often as it takes."
     if record.verdict is Verdict.PASS:
         return "Nothing: it passed."
+    if record.verdict is Verdict.NONE and record.can_continue:
+        return f"Fix the cause that message names. Then {summary.going_on(record)[0]}"
+    if causes := cause_lines(record, 1):
+        return fitted_line(causes[0])
     if record.verdict is Verdict.NONE:
         return "This says nothing about the code. Fix the cause that message names, and submit again."
     if record.comparison and record.comparison.is_nothing_new:

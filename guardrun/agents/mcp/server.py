@@ -64,6 +64,12 @@ class Tools:
         fail_first: Annotated[
             str | None, Field(description="A branch. Prove that your new tests fail with its code")
         ] = None,
+        triage: Annotated[
+            bool | None, Field(description="If tests fail, find out why: flaky, order, old, or which commit")
+        ] = None,
+        shards: Annotated[
+            int | None, Field(description="Split the suite into this many runs; give slots too")
+        ] = None,
         slots: Annotated[
             int | None, Field(description="1 or 2 for a few small tests, to run beside the heavy suite")
         ] = None,
@@ -86,6 +92,8 @@ class Tools:
             "snapshot": snapshot,
             "against": against,
             "fail_first": fail_first,
+            "triage": triage,
+            "shards": shards,
             "slots": slots,
             "priority": priority,
             "timeout": timeout,

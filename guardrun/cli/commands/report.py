@@ -65,9 +65,10 @@ def _summary(context: Context, since: float, form: str) -> str:
 
 
 def _hand_off(context: Context, references: list[str], form: str) -> str:
+    from guardrun.api.suites import all_wholes
     from guardrun.views import handoff
 
-    runs = {run.id: (run, run.record()) for run in history.find_all(context, references)}
+    runs = {record.id: (run, record) for run, record in all_wholes(context, references)}
     if form == "json":
         return f"{codec.dumps(handoff.as_json(context.store, [*runs.values()]))}\n"
     return handoff.render([*runs.values()], form)

@@ -1,5 +1,5 @@
 """Run an earlier run's command again, with its directory and settings, on today's source. Flags go on top of
-those settings. This is for diagnosis: the earlier run keeps its verdict."""
+those settings. --unfinished and --triage take that run's own source. The earlier run keeps its verdict."""
 
 import argparse
 
@@ -11,7 +11,9 @@ from guardrun.config.settings import flag_for
 from guardrun.errors import Refusal
 from guardrun.host import caller as calling
 
-EXAMPLE = "guardrun rerun last --failed\nguardrun rerun last --failed --repeat 20 --against main --submit"
+EXAMPLE = """guardrun rerun last --failed
+guardrun rerun last --unfinished
+guardrun rerun last --triage --against main --submit"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--failed", action="store_true", help="run only the tests that failed, hung or crashed"
     )
+    meaning = "run only the tests that have no result, and give the verdict of the whole suite"
+    parser.add_argument("--unfinished", action="store_true", help=meaning)
     parser.add_argument("--submit", action="store_true", help="queue it, and print its id")
     flags.add_json(parser)
     run.add_foreground_flags(parser)
@@ -35,8 +39,8 @@ def main(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
     result = run.emptied_result_file(arguments)
     here = open_context(arguments, submitted=arguments.submit)
-    context, command, own_options = plan_rerun(here, arguments.run, only_failed=arguments.failed)
-    options = flags.typed_options(arguments) | own_options
+    asked = flags.typed_options(arguments) | {"failed": arguments.failed, "unfinished": arguments.unfinished}
+    context, command, options = plan_rerun(here, arguments.run, asked)
     if arguments.submit:
         return submit.submit_and_print(context, command, options, as_json=arguments.json)
     plan = plan_run(context, caller, command, options, becomes_keeper=True)

@@ -2,13 +2,12 @@
 
 import argparse
 
-from guardrun.api import history
+from guardrun.api.context import Context
 from guardrun.api.status import Observer, Unfinished
+from guardrun.api.suites import find_whole
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
-from guardrun.model import Record
-from guardrun.store.run import Run
 from guardrun.views.status import entry_json
 
 EXAMPLE = "guardrun show last\nguardrun show last --test shippingIsFree"
@@ -24,12 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     context = open_context(arguments, lenient=True)
-    run = history.find(context, arguments.run)
-    record = run.record()
     if arguments.test is not None:
-        _show_test(run, record, arguments.test, as_json=arguments.json)
+        _show_test(context, arguments.run, arguments.test, as_json=arguments.json)
         return 0
-    live = None if record.outcome else Observer(context.queue).live(run, record)
+    run, record = find_whole(context, arguments.run)
+    live = None if record.outcome else Observer(context.queue).live(run, run.record())
     if arguments.json:
         emit_json(entry_json(Unfinished(record, live)) if live else record)
     else:
@@ -39,11 +37,11 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show_test(run: Run, record: Record, name: str, *, as_json: bool) -> None:
+def _show_test(context: Context, reference: str, name: str, *, as_json: bool) -> None:
     from guardrun.api.tests import failures_of
     from guardrun.views.failures import whole_failure_lines
 
-    found = failures_of(run, record, name)
+    found = failures_of(context, reference, name)
     if as_json:
         emit_json([one.failure._asdict() | {"round": one.round, "traces": one.traces} for one in found])
     else:

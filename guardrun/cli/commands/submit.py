@@ -31,6 +31,8 @@ def main(arguments: argparse.Namespace) -> int:
 def submit_and_print(context: Context, command: list[str], options: dict[str, Any], *, as_json: bool) -> int:
     from guardrun.api.submit import submit
 
+    if options.get("shards"):
+        return _submit_shards(context, command, options, as_json=as_json)
     record, is_existing = submit(context, caller.capture(), command, options)
     if as_json:
         emit_json({**record._asdict(), "existing": is_existing})
@@ -46,6 +48,21 @@ def submit_and_print(context: Context, command: list[str], options: dict[str, An
     else:
         how_far = f"verdict={record.verdict}" if record.outcome else record.state
         say(f"Run {record.id} ({how_far}) is of the same job, files and settings. Nothing new was queued.")
+    return 0
+
+
+def _submit_shards(context: Context, command: list[str], options: dict[str, Any], *, as_json: bool) -> int:
+    from guardrun.api.shards import submit_shards
+
+    records, is_existing = submit_shards(context, caller.capture(), command, options)
+    if as_json:
+        emit_json(records)
+    else:
+        emit(str(records[0].batch))
+    if is_existing:
+        say(f"Key {options['key']!r} names an existing batch. Nothing new was queued.")
+    else:
+        say_what_it_waits_for(context, records[0])
     return 0
 
 

@@ -47,18 +47,23 @@ def main(arguments: argparse.Namespace) -> int:
         announcer.end_progress()
         announcer.flush()
 
-    records, observer = [run.record() for run in runs], Observer(context.queue)
-    for run, record in zip(runs, records, strict=True):
+    wholes, observer = [(run, run.record()) for run in runs], Observer(context.queue)
+    if arguments.json:
+        emit_json([record for _, record in wholes])
+    if any(record.shard for _, record in wholes):
+        from guardrun.api.suites import all_wholes
+
+        wholes = all_wholes(context, arguments.runs)
+    records = [record for _, record in wholes]
+    for run, record in wholes:
         if record.outcome and arguments.brief:
             _sum_up(announcer, run, record)
         elif record.outcome:
             announcer.finished(record)
         else:
-            for line in _parting_lines(run, record, observer.live(run, record)):
+            for line in _parting_lines(run, run.record(), observer.live(run, run.record())):
                 announcer.say(line)
         announcer.flush()
-    if arguments.json:
-        emit_json(records)
     if any(record.outcome is None for record in records):
         return Exit.STILL_RUNNING
     if_none_failed = Exit.NO_EVIDENCE if history.missing_members(context, arguments.runs) else Exit.OK

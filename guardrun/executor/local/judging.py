@@ -16,11 +16,13 @@ from guardrun.model import Breach, Exit, HungTest, Reason, Role, Round
 from guardrun.results import reports, verdict
 from guardrun.results.copies import keep_copies
 from guardrun.results.dialects.build_output import build_error
+from guardrun.results.dialects.rows import Doubt
 from guardrun.results.discovery import how_to_ask_for_a_report
 from guardrun.results.finding import AUTO
 from guardrun.results.hearing import Hearing
 from guardrun.results.own_doing import own_doing
 from guardrun.results.pairing import paired
+from guardrun.results.parts import OF_THE_SUITE, whole
 from guardrun.results.reading import Findings, Heard
 from guardrun.results.table import Result, Status, Table, is_named
 from guardrun.results.table_files import load_table, save_table
@@ -28,6 +30,7 @@ from guardrun.store import log
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.dumps import dump_since
 from guardrun.store.neighbours import neighbours_of
+from guardrun.store.request import Request
 from guardrun.store.run import job_events_file
 from guardrun.tools.commands import tool_calls
 from guardrun.tools.selection import Selection, selection_of, within
@@ -53,6 +56,10 @@ class Rounds:
         for ending in claimed.record.rounds or ():
             self._add(self.next_step() or Step(ending.role), ending)
 
+    @property
+    def has_begun(self) -> bool:
+        return any(one.step.role is not Role.EARLIER for one in self.played)
+
     def next_step(self) -> Step | None:
         return self._experiment.next_step(self.played)
 
@@ -71,10 +78,14 @@ class Rounds:
         """Judge the round in the journal, whose processes are gone."""
         claimed, selection = self._claimed, self.selection_of(step)
         hearing = hearing or Hearing(job_events_file(claimed.run, claimed.journal.round), selection)
-        findings = _with_events(claimed, _findings(claimed, crash_logs, written_by), hearing)
+        findings = _with_events(claimed, _findings(claimed, crash_logs, written_by), hearing, step)
+        if not selection:
+            findings = _with_tests_not_run_again(claimed, findings)
         ending = _judge_and_store(claimed, findings, selection)
-        if doubt := _other_code(claimed, hearing, has_tests=ending.tests is not None):
-            ending = verdict.without_verdict(ending, ". ".join(doubt), ending.job.status or Exit.NO_EVIDENCE)
+        request = claimed.request
+        if findings.other_code and (request.snapshot or is_test_run(request, has_tests=bool(ending.tests))):
+            because = ". ".join(findings.other_code)
+            ending = verdict.without_verdict(ending, because, ending.job.status or Exit.NO_EVIDENCE)
         if claimed.request.has_rounds:
             claimed.round_judged(_in_brief(ending))
         claimed.events.note(
@@ -88,14 +99,22 @@ class Rounds:
 
     def conclude(self, breach: Breach | None) -> Round:
         """The ending of the whole run. `breach` is what kept a step that was due from being played."""
-        if not self.played:
+        if not self.has_begun:
             assert breach, "every experiment has a first step"
             return verdict.stopped(breach, started=False)
         ending, findings = self._experiment.conclude(self.played, breach)
         if "rounds" in findings:
             findings = {**findings, "rounds": tuple(map(_in_brief, findings["rounds"]))}
-        self._claimed.concluded(findings)
+        self._claimed.concluded({**findings, "can_continue": self._can_continue(ending)})
         return ending
+
+    def _can_continue(self, ending: Round) -> bool:
+        if not ending.tests or self._experiment.rounds > 1:
+            return False
+        if not ending.was_stopped and not ending.tests.unfinished:
+            return False
+        table = whole([one.table for one in self.played if one.step.role in OF_THE_SUITE])
+        return table.takes_ids and (ending.was_stopped or bool(table.outstanding))
 
 
 def _in_brief(ending: Round) -> Round:
@@ -111,12 +130,15 @@ def _findings(claimed: ClaimedRun, crash_logs: Sequence[str], written_by: float 
         )
         findings = reports.read_written(written, request, reports.round_start(run).time)
         notes = keep_copies(run, claimed.journal.round, written.reports, written.artifacts, request.cwd)
-        return findings._replace(notes=(*findings.notes, *notes))
+        return findings._replace(notes=(*findings.notes, *notes), other_code=_taken_from_elsewhere(request))
 
     try:
-        findings = Deadline(REPORT_SECONDS, waiting_for="the reports to be read").call_on_files(read)
+        return Deadline(REPORT_SECONDS, waiting_for="the reports to be read").call_on_files(read)
     except (Overdue, OSError, ValueError, TypeError) as error:
         return Findings(problems=(f"the reports cannot be read: {explain(error)}",))
+
+
+def _with_tests_not_run_again(claimed: ClaimedRun, findings: Findings) -> Findings:
     first = next((one for one in claimed.record.rounds or () if one.role is claimed.journal.role), None)
     if first and first.tests and findings.tests and findings.tests.ran < first.tests.ran:
         # The tool ran some modules' tests again, and left the others' reports as they were.
@@ -124,11 +146,16 @@ def _findings(claimed: ClaimedRun, crash_logs: Sequence[str], written_by: float 
     return findings
 
 
-def _with_events(claimed: ClaimedRun, findings: Findings, hearing: Hearing) -> Findings:
+def _with_events(claimed: ClaimedRun, findings: Findings, hearing: Hearing, step: Step) -> Findings:
     journal = claimed.journal
     hearing.catch_up(journal.heard_until)
     if not journal.breach:
         hearing.end()
+    if path := hearing.foreign_code:
+        remedy = "Have the job install or build that in the tree under test, and name it by a relative path"
+        findings = findings._replace(
+            other_code=Doubt(f"the job used {path}, which is another checkout's", remedy)
+        )
     if not hearing.is_heard and not hearing.problem:
         return findings
     heard = hearing.results(
@@ -140,31 +167,26 @@ def _with_events(claimed: ClaimedRun, findings: Findings, hearing: Hearing) -> F
     ):  # a report may have been written during the stop, and its failures come of it
         unheard = {one.name for one in heard if one.status is Status.planned}
         reported = [row for row in reported if row.name not in unheard]
-    runners = hearing.runners
+    runners, problem = hearing.runners, hearing.problem
+    if hearing.has_repeats and step.selection and step.selection.skip:
+        problem = "its command runs some tests twice, so an earlier part's results may not be all of theirs"
     table = Table(
         paired(heard, reported), fail_on_flaky=claimed.settings.fail_on_flaky, selects=runners.select
     )
     return findings._replace(
         table=table if table.results or runners.are_idle is False else findings.table,
-        heard=Heard(
-            bool(heard), findings.has_reports, runners.are_filtered, bool(runners.are_idle), hearing.problem
-        ),
+        heard=Heard(bool(heard), findings.has_reports, runners.are_filtered, bool(runners.are_idle), problem),
     )
 
 
-def _other_code(claimed: ClaimedRun, hearing: Hearing, *, has_tests: bool) -> tuple[str, str] | None:
-    """The cause and the remedy, if the round has not tested its own tree alone."""
-    request = claimed.request
-    found = None
-    if path := hearing.foreign_code:
-        remedy = "Have the job install or build that in the tree under test, and name it by a relative path"
-        found = f"the job used {path}, which belongs to another checkout", remedy
-    elif request.snapshot or worktrees_beside(request.checkout):
-        doubts = (
-            tool.takes_other_code(arguments, request.cwd) for tool, arguments in tool_calls(request.command)
-        )
-        found = next(filter(None, doubts), None)
-    return found if found and (request.snapshot or is_test_run(request, has_tests=has_tests)) else None
+def _taken_from_elsewhere(request: Request) -> Doubt | None:
+    """With only one checkout, what a tool has kept of the repository is that checkout's own."""
+    for tool, arguments in tool_calls(request.command):
+        if (found := tool.takes_other_code(arguments, request.cwd)) and (
+            request.snapshot or worktrees_beside(request.checkout)
+        ):
+            return Doubt(*found)
+    return None
 
 
 def _judge_and_store(claimed: ClaimedRun, findings: Findings, selection: Selection | None) -> Round:

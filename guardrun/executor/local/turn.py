@@ -77,7 +77,7 @@ class Turn:
                 breach = await self._play(step)
             self._tasks.cancel_scope.cancel()
         self.monitor.record_usage()
-        if not self._rounds.played:
+        if not self._rounds.has_begun:
             self._claimed.stopped_by(breach)
         return await self._think(partial(self._rounds.conclude, breach))
 
@@ -193,7 +193,7 @@ class Turn:
         return None
 
     def _out_of_time(self) -> Breach | None:
-        if not self._rounds.played and self._asked.until and time.time() >= self._asked.until:
+        if not self._rounds.has_begun and self._asked.until and time.time() >= self._asked.until:
             return past_until(self._asked.until, "its preparations")
         return self.monitor.check_turn()
 

@@ -46,6 +46,7 @@ def order_for(asked: Request, environment: Mapping[str, str], files: Mapping[str
         ref=asked.ref,
         experiment=asked.experiment,
         selection=asked.selection,
+        earlier=asked.earlier,
         snapshot=asked.snapshot._replace(repository=far_name(asked.snapshot.repository), inputs=()),
         origins={name: origin for name, origin in asked.origins.items() if name in names},
     )

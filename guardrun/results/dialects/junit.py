@@ -187,7 +187,7 @@ class JunitReader:
             return
 
         classname, file = attributes.get("classname", ""), attributes.get("file", "")
-        if self._origin != (classname, file, suite.name):  # neighbours share one, which saves memory
+        if self._origin[:3] != (classname, file, suite.name):  # neighbours share one, which saves memory
             self._origin = Origin(classname[:LONGEST_NAME], file[:LONGEST_NAME], suite.name)
         name = attributes.get("name", "")
         if classname and name != classname and not name.startswith(f"{classname}."):

@@ -77,7 +77,7 @@ def describe(result: Result) -> Failure:
     cause = first_line(cause or "")
     if cause in result.message:
         cause = None
-    return Failure(result.name, result.status.name, result.message, kind, cause, where)
+    return Failure(result.name, result.status.name, result.message, kind, cause, where, result.origin.part)
 
 
 def _exception_type(lines: Sequence[str]) -> str | None:

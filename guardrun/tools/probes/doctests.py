@@ -8,6 +8,8 @@ from .telling import Teller
 
 
 class DoctestOutput(Output):
+    fixture = None
+
     def _is_expected(self, test: str) -> bool:
         return "(line " in test and self._teller.wants(self.id_of(test))
 

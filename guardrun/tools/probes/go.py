@@ -89,7 +89,10 @@ class Output:
 
     def _tell(self, event: str, test: str, **more: object) -> None:
         name = f"{self._package}.{test}"
-        self._teller.tell(event, f"{self._package} {test}", name=name, group=self._package, **more)
+        top = f"{self._package} {test.partition('/')[0]}"
+        self._teller.tell(
+            event, f"{self._package} {test}", name=name, group=self._package, fixture=top, **more
+        )
 
     def read(self, line: bytes) -> None:
         before, mark, framing = line.partition(_MARK)

@@ -86,6 +86,8 @@ def _root_file(program: Program) -> str | None:
 class Output:
     """Reads libtest's lines. A failure comes at once, and what it has printed only at the end."""
 
+    fixture: str | None = ""  # each of its tests stands alone
+
     def __init__(self, teller: Teller, scope: str, group: str) -> None:
         self._teller, self._scope, self._group = teller, scope, group
         self.pending: dict[str, None] = {}
@@ -98,7 +100,8 @@ class Output:
         return f"{self._scope} {test}"
 
     def tell(self, event: str, test: str, **more: object) -> None:
-        self._teller.tell(event, self.id_of(test), name=f"{self._group}.{test}", group=self._group, **more)
+        names = {"name": f"{self._group}.{test}", "group": self._group, "fixture": self.fixture}
+        self._teller.tell(event, self.id_of(test), **names, **more)
 
     def plan(self, tests: Sequence[str]) -> list[str]:
         """Returns those that are wanted."""

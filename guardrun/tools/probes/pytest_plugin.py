@@ -82,7 +82,7 @@ class Probe:
         teller = self._teller
         if self._worker in (None, "gw0"):
             for item in items:
-                self._tell("planned", item.nodeid, **_names(item.nodeid))
+                self._tell("planned", item.nodeid, fixture=_shared_by(item), **_names(item.nodeid))
         if not teller.is_selecting:
             return
         wanted = [
@@ -90,7 +90,7 @@ class Probe:
         ]
         kept = set(map(id, wanted))
         config.hook.pytest_deselected(items=[item for item in items if id(item) not in kept])
-        if teller.is_same_source and (places := teller.only):  # a plugin may have shuffled them anew
+        if places := teller.only:  # a plugin may have shuffled them anew
             wanted.sort(key=lambda item: places.get(self._root + item.nodeid, len(places)))
         items[:] = wanted
 
@@ -147,6 +147,14 @@ def _names(node: str) -> dict[str, str]:
     file, *inner = path.split("::")
     parts = [re.sub(r"\.py$", "", file.replace("/", ".")), *inner]
     return {"name": ".".join(parts) + bracket + parameters, "group": ".".join(parts[:-1])}
+
+
+def _shared_by(item: Any) -> str:
+    """The class or the file whose set-up it shares with other tests, if there is one."""
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    if any(one[-1].scope in ("module", "package") for one in definitions.values()):
+        return str(item.nodeid.partition("::")[0])
+    return str(item.parent.nodeid) if getattr(item, "cls", None) else ""
 
 
 def _failure(report: Any, status: str) -> dict[str, Any]:

@@ -26,7 +26,6 @@ class Teller:
         only = selection["only"]
         self.only = None if only is None else {test: place for place, test in enumerate(only)}
         self.skip = set(selection["skip"])
-        self.is_same_source = bool(selection.get("same_source"))
 
     @classmethod
     def taken_from(cls, environment: Any) -> Teller | None:

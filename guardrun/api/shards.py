@@ -1,0 +1,99 @@
+"""`submit --shards`: queues one snapshot as a batch of runs, each with a share of the tests."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from guardrun.api import daemon, requests
+from guardrun.api.batch import Batch, in_batch
+from guardrun.api.context import Context
+from guardrun.api.continuing import full_runs, is_same_source
+from guardrun.api.reuse import check_key
+from guardrun.api.run import Plan
+from guardrun.api.submit import Submitter, awaited_runs, outliving
+from guardrun.config.settings import flag_for
+from guardrun.errors import Refusal
+from guardrun.host.caller import Caller
+from guardrun.model import Shard
+from guardrun.results.parts import shard_selections, shares
+from guardrun.results.table import Status
+from guardrun.store import accepting, batches
+from guardrun.tools.narrowing import narrowed_like
+from guardrun.tools.selection import Selection
+from guardrun.words import counted
+
+Share = tuple[Sequence[str], Selection | None]  # a command, and its tests
+
+
+def submit_shards(
+    context: Context, caller: Caller, command: Sequence[str], options: Mapping[str, Any]
+) -> Batch:
+    store, lane, key = context.store, context.settings.lane, options.get("key")
+    if other := next(
+        (name for name in ("repeat", "prove", "fail_first", "reuse", "chosen") if options.get(name)), None
+    ):
+        flag = "--failed" if other == "chosen" else flag_for(other)
+        raise Refusal(f"--shards runs one whole suite once, so it does not go with {flag}. Leave one out.")
+    daemon.check_can_serve(context)
+    caller = outliving(caller)
+    options = {**options, "key": None, "after": awaited_runs(context, options), "submitted": True}
+    with (
+        accepting.storing(store),
+        batches.keyed(store, lane, key) as existing,
+        Submitter(context) as submitter,
+    ):
+
+        def plan(share: Share, shard: Shard) -> Plan:
+            own = {**options, "chosen": share[1], "shard": shard}
+            return submitter.plan(caller, requests.build(context, caller, share[0], own), own)
+
+        whole = plan((command, None), Shard(1, 1))
+        if existing:
+            records = [run.record() for run in existing]
+            check_key(context, [whole], existing[-1:], f"batch {records[0].batch}")
+        else:
+            found = _shares(context, whole, options["shards"])
+            with batches.staged(store, lane, key) as batch:
+                plans = [
+                    plan(share, Shard(number, len(found), batch.id)) for number, share in enumerate(found, 1)
+                ]
+                records = [submitter.store(in_batch(one, batch.id, options["after"])).record for one in plans]
+                batch.run_ids += [record.id for record in records]
+    if any(record.outcome is None for record in records):
+        daemon.wake(context)
+    return Batch(records, bool(existing))
+
+
+def _shares(context: Context, whole: Plan, count: int) -> list[Share]:
+    request, command = whole.request, whole.request.command
+    if count == 1:
+        return [(command, None)]
+    if not (full := next(full_runs(context, request), None)):
+        context.remark("No full run of this command has told of its tests yet, so this is one shard.")
+        return [(command, None)]
+    run, record, table = full
+    found: list[Share]
+    if table.takes_ids and request.settings.probes:
+        found = [(command, selection) for selection in shard_selections(table, count)]
+    elif is_same_source(record.source, whole.source):  # so no test is new
+        runnable = table.with_results(
+            test._replace(status=Status.passed, id="") for test in table.ran.values()
+        )
+        chosen = [[*map(runnable.chosen, tests)] for tests in shares(runnable, count)]
+        found = [
+            (
+                narrowed_like(run, request, request.settings.select, tests),
+                Selection(tuple(tests), is_required=True),
+            )
+            for tests in chosen
+        ]
+    else:
+        raise Refusal(
+            "This suite's runner cannot leave tests out, so no shard could take those that are new since "
+            f"run {record.id}. Run it whole on this source first."
+        )
+    if len(found) < count:
+        context.remark(
+            f"Its tests make only {counted(len(found), 'shard')}, since those that share a fixture stay "
+            "together."
+        )
+    return found

@@ -1,0 +1,114 @@
+"""The shards of a batch as one suite, with one record that every view can show."""
+
+from collections.abc import Sequence
+
+from guardrun.api import history
+from guardrun.api.context import Context
+from guardrun.model import Exit, Outcome, Processes, Record, Round, State, Verdict
+from guardrun.results.parts import ending_of_whole, parts_of, whole
+from guardrun.results.rounds import suite_table
+from guardrun.results.table import Status, Table
+from guardrun.store import batches
+from guardrun.store.run import Run
+from guardrun.store.state import Store
+
+
+def is_sharded(store: Store, reference: str) -> bool:
+    runs = batches.runs_of(store, reference)
+    return bool(runs and runs[0].record().shard)
+
+
+def find_whole(context: Context, reference: str) -> tuple[Run, Record]:
+    """A run and its record. For a batch of shards, the suite's record and the shard that says most of it."""
+    if not is_sharded(context.store, reference):
+        run = history.find(context, reference)
+        return run, run.record()
+    runs = history.find_all(context, [reference])
+    telling = min(
+        runs, key=lambda run: (run.record().outcome is not None, run.record().verdict is Verdict.PASS)
+    )
+    return telling, suite_of(context.store, reference)[0]
+
+
+def all_wholes(context: Context, references: Sequence[str]) -> list[tuple[Run, Record]]:
+    """The same for several. Any other batch stands for each of its runs."""
+    found: list[tuple[Run, Record]] = []
+    for reference in references:
+        if is_sharded(context.store, reference):
+            found.append(find_whole(context, reference))
+        else:
+            found += [(run, run.record()) for run in history.find_all(context, [reference])]
+    return found
+
+
+def suite_of(store: Store, batch: str) -> tuple[Record, Table]:
+    runs = [history.last_part(store, run) for run in batches.runs_of(store, batch)]
+    records = [run.record() for run in runs]
+    table = whole([suite_table(store, record) for record in records if record.outcome])
+    # A test that one shard was told of, and that none took.
+    table = table.with_results(
+        test._replace(status=Status.planned) if test.status is Status.left_out else test
+        for test in table.results
+    )
+    suite = _common_to(records, batch)._replace(
+        parts=parts_of(table), tests=table.counts if table.results else None
+    )
+    if any(record.outcome is None for record in records):
+        return suite, table
+    request = runs[0].request()
+    endings = [_ending_of(record) for record in records]
+    if request.shard and len(records) < request.shard.of:
+        message = "Some of its shards are no longer kept. Raise keep_size."
+        endings.append(Round(Outcome.COMPLETED, Verdict.NONE, Exit.NO_EVIDENCE, message))
+    expected = request.settings.expect_tests if request.settings.report else int(len(records) > 1)
+    ending = ending_of_whole(table, endings, expected)
+    for run in runs:
+        ending = run.secrets().masked_in(ending)
+    shown = (
+        "outcome",
+        "reason",
+        "verdict",
+        "exit_code",
+        "message",
+        "job",
+        "failures",
+        "evidence",
+        "hung",
+        "cut_off",
+    )
+    suite = suite._replace(state=State.FINISHED, finished_at=max(one.finished_at or "" for one in records))
+    return suite._replace(**{name: getattr(ending, name) for name in shown}), table
+
+
+def _common_to(records: Sequence[Record], batch: str) -> Record:
+    first, starts = records[0], [record.started_at for record in records if record.started_at]
+    remaining = tuple(process for record in records for process in record.processes.remaining)
+    triage = [record.triage for record in records if record.triage is not None]
+    return Record(
+        first.schema,
+        batch,
+        first.lane,
+        first.name,
+        first.command,
+        first.cwd,
+        State.RUNNING if starts else State.QUEUED,
+        min(record.queued_at for record in records),
+        min(starts, default=None),
+        processes=Processes(
+            remaining=remaining, proven_empty=all(one.processes.proven_empty for one in records)
+        ),
+        submitted=True,
+        source=first.source and first.source._replace(workspace=None),
+        notes=tuple(dict.fromkeys(note for record in records for note in record.notes)),
+        batch=batch,
+        triage=tuple(cause for causes in triage for cause in causes) if triage else None,
+    )
+
+
+def _ending_of(record: Record) -> Round:
+    assert record.outcome and record.exit_code is not None and record.shard
+    message = f"Shard {record.shard.number} of {record.shard.of}, run {record.id}: {record.message}"
+    if record.outcome is not Outcome.COMPLETED and record.verdict is Verdict.NONE:
+        message += f" `guardrun rerun {record.id} --unfinished` completes it."
+    ending = Round(record.outcome, record.verdict, record.exit_code, message, record.reason, job=record.job)
+    return ending._replace(evidence=record.evidence, hung=record.hung)

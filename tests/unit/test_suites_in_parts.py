@@ -1,0 +1,146 @@
+"""A suite in parts comes to what one whole run does, and never to more."""
+
+import random
+
+import pytest
+from made_up import FULL_DISK, HANG, experiment, heard, play, round_of, summary, table
+
+from guardrun.experiments.steps import Played, Step
+from guardrun.model import Role, Verdict
+from guardrun.results.parts import ending_of_whole, shard_selections, shares, whole
+from guardrun.results.table import Origin, Result, Status, Table
+from guardrun.tools.selection import within
+
+
+def statuses(tests):
+    return {test.id: test.status for test in tests.results}
+
+
+def random_suite(chance):
+    kinds = chance.choice([["passed"], ["passed"] * 9 + ["failed", "skipped", "flaky"]])
+    return {f"t{number}": chance.choice(kinds) for number in range(chance.randint(1, 30))} | {"u": "passed"}
+
+
+def in_parts(suite, chance, selection=None):
+    """Stopped at random points, and continued each time. Returns the last ending, the table, and what ran."""
+    ran, step, earlier = [], Step(selection=selection), None
+
+    def outcome(test, _):
+        ran.append(test)
+        return suite[test]
+
+    for stop_after in [*(chance.randint(0, len(suite)) for _ in range(chance.randint(0, 3))), None]:
+        parts = experiment(unfinished=True, shard=selection) if earlier else experiment()
+        played = [earlier] if earlier else []
+        step = parts.next_step(played)
+        step = step._replace(selection=within(selection, step.selection))
+        tests = heard(step, suite, outcome, stop_after=stop_after)
+        played.append(round_of(step, len(played) + 1, tests if stop_after is None else (tests, FULL_DISK)))
+        assert parts.next_step(played) is None
+        ending, so_far = parts.conclude(played, None).ending, whole([one.table for one in played])
+        assert (ending.verdict is Verdict.NONE) == (stop_after is not None)
+        earlier = Played(Step(Role.EARLIER), ending._replace(number=1), lambda so_far=so_far: so_far)
+    return ending, so_far, ran
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_cut_and_sharded_at_random_a_suite_has_the_table_of_one_whole_run(seed):
+    suite = random_suite(chance := random.Random(seed))
+    at_once = round_of(Step(), 1, heard(Step(), suite, lambda test, _: suite[test]))
+    known = at_once.table.with_results(test for test in at_once.table.results if chance.random() < 0.8)
+    shards = [in_parts(suite, chance, one) for one in shard_selections(known, chance.randint(1, 5))]
+    endings, tables, ran = zip(*shards, strict=True)
+
+    assert statuses(whole(tables)) == statuses(at_once.table)
+    assert sorted(test for tests in ran for test in tests) == sorted(suite)
+    ending = ending_of_whole(whole(tables), endings, 1)
+    assert (ending.verdict, ending.tests) == (at_once.ending.verdict, at_once.ending.tests)
+
+    lost = round_of(Step(), 1, FULL_DISK).ending
+    assert ending_of_whole(whole(tables[1:]), [lost, *endings[1:]], 1).verdict is Verdict.NONE
+
+
+def keep_going(**suite):
+    def script(step):
+        tests = heard(step, suite, lambda test, _: suite[test])
+        return (tests, HANG) if tests.hung else (tests, 134) if tests.crashed else tests
+
+    return play(experiment(keep_going=True), script)
+
+
+@pytest.mark.parametrize(
+    ("suite", "parts", "expected"),
+    [
+        ({"a": "passed"}, 1, "pass 0"),
+        ({"a": "failed", "b": "passed"}, 1, "fail 1"),
+        ({"a": "hung", "b": "passed"}, 2, "none 124"),
+        ({"a": "hung", "b": "crashed", "c": "passed"}, 3, "fail 134"),
+        ({"a": "failed", "b": "hung"}, 2, "fail 1"),
+    ],
+)
+def test_going_on_after_a_hang_or_a_crash(suite, parts, expected):
+    played, conclusion = keep_going(**suite)
+
+    assert (len(played), summary(conclusion)) == (parts, expected)
+    assert [one.test for one in conclusion.ending.hung] == [
+        test for test in suite if suite[test] == "hung"
+    ] * (parts > 1)
+
+
+def test_going_on_ends_when_a_part_makes_no_progress_or_cannot_select():
+    deaf = heard(Step(), "ab", lambda *_: "hung"), HANG
+    assert len(play(experiment(keep_going=True), lambda _: deaf)[0]) == 2
+    assert len(play(experiment(keep_going=True), lambda _: (table(a="hung"), HANG))[0]) == 1
+    cut = heard(Step(), "ab", lambda *_: "cut_off"), FULL_DISK
+    assert len(play(experiment(keep_going=True), lambda _: cut)[0]) == 1
+
+
+def test_a_stop_between_two_parts_keeps_the_counts():
+    first = heard(Step(), "abc", lambda test, _: {"a": "passed"}.get(test, "hung")), HANG
+    ending = play(experiment(keep_going=True), [first])[1].ending
+
+    assert (ending.verdict, ending.reason, ending.tests.passed, ending.tests.unfinished) == (
+        "none",
+        "disk_floor",
+        1,
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("tests", "expected", "verdict"),
+    [
+        ({"a": "passed"}, 1, "pass"),
+        ({"a": "passed"}, 2, "none"),
+        ({"a": "passed", "b": "planned"}, 1, "none"),
+        ({"a": "passed", "b": "crashed"}, 1, "none"),
+    ],
+)
+def test_parts_that_passed_are_no_pass_unless_the_whole_has(tests, expected, verdict):
+    assert ending_of_whole(table(**tests), [round_of(Step(), 1, 0).ending], expected).verdict == verdict
+
+
+def test_a_doubt_about_one_shard_outweighs_the_failure_of_another():
+    endings = [round_of(Step(), 1, code).ending for code in (1, 137, 0)]
+
+    assert ending_of_whole(table(a="failed"), endings, 1).verdict == "none"
+
+
+def test_shares_are_balanced_and_keep_a_fixture_together():
+    def test(name, seconds, *origin):
+        return Result(name, Status.passed, origin=Origin(*origin), seconds=seconds, id=name)
+
+    tests = [
+        test("A.a", 2, "A"),
+        test("A.b", 3, "A"),
+        test("c", 3, "B", "", "", ""),
+        test("d", 1, "B", "", "", ""),
+    ]
+    tests += [test("E/x", 0.5, "B", "", "", "E"), test("E", 0.5, "B", "", "", "E")]
+
+    assert [[one.name for one in share] for share in shares(Table(tests), 3)] == [
+        ["A.a", "A.b"],
+        ["c"],
+        ["d", "E"],
+    ]
+    assert len(shares(Table(tests), 9)) == 4
