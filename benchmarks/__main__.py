@@ -1,11 +1,14 @@
-"""Prints each measure beside its target. Arguments choose measures by a part of their name."""
+"""Prints each measure beside its target. Arguments choose measures by a part of their name.
+
+With the argument `alone`, the peers are left out.
+"""
 
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compared, day, evidence, guards, hook, remote, scaling, source
+from benchmarks import compared, day, evidence, guards, hook, remote, scaling, source, suites
 from benchmarks.tools import PEERS, Guardrun, Missing
 
 MEASURES = (
@@ -22,10 +25,17 @@ MEASURES = (
     guards.stopping,
     scaling.history,
     scaling.queue,
+    scaling.daemons_cpu,
     scaling.cancelling,
     scaling.report,
     source.snapshots,
+    source.ignored_inputs,
     source.tests_history,
+    suites.probes,
+    suites.live_view,
+    suites.many_events,
+    suites.long_suite,
+    suites.shards,
     remote.warm_run,
     evidence.discovery,
     evidence.reading,
@@ -36,7 +46,7 @@ MEASURES = (
 def main() -> None:
     with TemporaryDirectory(prefix="guardrun-bench-") as folder, ExitStack() as stack:
         tools = []
-        for kind in (Guardrun, *PEERS):
+        for kind in (Guardrun, *(() if "alone" in sys.argv else PEERS)):
             try:
                 tools.append(stack.enter_context(kind(Path(folder))))
             except Missing as why:
@@ -44,7 +54,7 @@ def main() -> None:
         print("| Measure | Target |", " | ".join(tool.name for tool in tools), "|")
         print("|---" * (2 + len(tools)) + "|")
         for measure in MEASURES:
-            if not sys.argv[1:] or any(word in measure.__name__ for word in sys.argv[1:]):
+            if set(sys.argv[1:]) <= {"alone"} or any(word in measure.__name__ for word in sys.argv[1:]):
                 for title, target, cells in measure(tools):
                     padded = [*cells, *[""] * (len(tools) - len(cells))]
                     print(f"| {title} | {target} |", " | ".join(padded), "|", flush=True)

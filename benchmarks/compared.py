@@ -14,8 +14,8 @@ from benchmarks.tools import Guardrun, Tool
 JOBS_IN_LINE = 12
 # As guardrun does, this keeps structlog from importing rich.
 ONLY_THE_LIBRARIES = (
-    "import sys; sys.modules['rich'] = None; import argparse, json, os, anyio, filelock, structlog; "
-    "anyio.run(anyio.to_thread.run_sync, int); os._exit(0)"
+    "import sys; sys.modules['rich'] = None; import anyio, filelock, psutil, structlog; "
+    "anyio.run(anyio.sleep, 0)"
 )
 
 
@@ -29,7 +29,8 @@ def start_up(tools: list[Tool]) -> Rows:
     actions = [partial(tool.call, *tool.running("true")) for tool in tools]
     only_the_libraries = partial(guardrun.call, sys.executable, "-c", ONLY_THE_LIBRARIES)
     *usual, changed, libraries = interleaved([*actions, after_a_change, only_the_libraries], 15)
-    yield "`run -- true`", "2 × `tq`", [*map(ms, usual)]
+    yield "`run -- true`", "", [*map(ms, usual)]
+    yield "The same, beside Python with only the libraries", "1.2 ×", [f"{usual[0] / libraries:.2f} ×"]
     yield "The same, just after a settings change", "", [ms(changed)]
     yield "Python with only the libraries and a loop", "", [ms(libraries)]
     yield from job_start(tools)

@@ -41,16 +41,16 @@ def wait_for(condition: Callable[[], object]) -> None:
     Deadline(120, waiting_for="the benchmark").wait(condition, longest_pause=0.005)
 
 
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """From the scheduler's nanoseconds."""
+    files = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in files) / 1e9
+
+
 def core_shares(groups: Sequence[Sequence[int]], seconds: float) -> list[float]:
-    """How much of a core each group of processes uses, from the scheduler's nanoseconds."""
-
-    def used(pids: Iterable[int]) -> float:
-        files = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-        return sum(int(path.read_text().split()[0]) for path in files) / 1e9
-
-    before = [used(group) for group in groups]
+    before = [cpu_seconds(group) for group in groups]
     time.sleep(seconds)
-    return [(used(group) - then) / seconds for group, then in zip(groups, before, strict=True)]
+    return [(cpu_seconds(group) - then) / seconds for group, then in zip(groups, before, strict=True)]
 
 
 def pss(pids: Iterable[int]) -> str:

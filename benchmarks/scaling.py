@@ -7,7 +7,9 @@ from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
-from benchmarks.measuring import Rows, interleaved, ms, seconds_of, wait_for
+import psutil
+
+from benchmarks.measuring import Rows, cpu_seconds, interleaved, ms, seconds_of, wait_for
 from benchmarks.tools import Guardrun, Tool
 from guardrun.model import epoch, timestamp
 from guardrun.store.state import Store, id_at, milliseconds_of
@@ -64,10 +66,30 @@ def queue(tools: list[Tool]) -> Rows:
         rounds = [[dispatch(guardrun) for guardrun in queues] for _ in range(7)]
         dispatches = [median(column) for column in zip(*rounds, strict=True)]
         submits = interleaved([partial(each.call, *each.queueing("true")) for each in queues], 9)
-        statuses = interleaved([partial(each.call, each.program, "status") for each in queues], 9)
+        idle = Guardrun(tools[0].folder.parent, "queue-none")
+        none, *statuses = interleaved(
+            [partial(each.call, each.program, "status") for each in (idle, *queues)], 9
+        )
     yield "`submit` with 10, 200 and 2,000 queued", "2 × the first", cell(submits)
     yield "`resume` to the first job's start, the same", "2 × the first", cell(dispatches)
-    yield "`status`, the same", "linear", cell(statuses)
+    yield "`status`, the same", "", cell(statuses)
+    yield "`status` with 2,000 queued, beside none", "3 ×", [f"{statuses[-1] / none:.1f} ×"]
+
+
+def daemons_cpu(tools: list[Tool]) -> Rows:
+    """While 40 jobs go through the head of the queue."""
+    costs = []
+    for size in (50, 500, 5000):
+        with Guardrun(tools[0].folder.parent, f"daemon-{size}") as guardrun:
+            (guardrun.folder / "batch.toml").write_text('[[job]]\ncommand = "echo >>done"\n' * size)
+            guardrun.call(guardrun.program, "batch", "batch.toml")
+            daemon, done = psutil.Process(guardrun.daemon()), guardrun.folder / "done"
+            wait_for(lambda done=done: done.exists() and done.stat().st_size >= 8)
+            first, before = done.stat().st_size, cpu_seconds([daemon.pid])
+            wait_for(lambda done=done, first=first: done.stat().st_size >= first + 40)
+            costs.append((cpu_seconds([daemon.pid]) - before) / 40)
+            guardrun.call(guardrun.program, "cancel", "--all")
+    yield "The daemon's CPU for each job, with 50, 500 and 5,000 queued", "1.5 × the first", cell(costs)
 
 
 def cancelling(tools: list[Tool]) -> Rows:

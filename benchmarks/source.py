@@ -86,3 +86,22 @@ def tests_history(tools: list[Tool]) -> Rows:
         raise RuntimeError("`tests` did not count every run of every test")
     [seconds] = interleaved([partial(guardrun.call, guardrun.program, "tests")], 5)
     yield f"`tests` over {RUNS} runs of {TESTS:,} tests", "2,000 ms", [ms(seconds)]
+
+
+def ignored_inputs(tools: list[Tool]) -> Rows:
+    guardrun = Guardrun(tools[0].folder.parent, "inputs")
+    (guardrun.folder / ".gitignore").write_text("/.cache/\n/.local/\nnode_modules\n")
+    run = partial(guardrun.call, *guardrun.running("--snapshot", "true"))
+    [without] = interleaved([run], 3)
+    for number in range(50_000):
+        (path := guardrun.folder / f"node_modules/p{number // 100}/lib{number % 5}/{number}.js").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.write_text("// code\n" * 200)
+    first = seconds_of(run)
+    [warm] = interleaved([run], 3)
+    yield (
+        "What a `node_modules` of 50,000 files adds to a snapshot: first, and warm",
+        "",
+        [f"{ms(first - without)}, {ms(warm - without)}"],
+    )

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast, get_args, get_origin
 
 T = TypeVar("T")
 Decoder = Callable[[Any], Any]
+_PLAIN = frozenset((str, int, float, bool, type(None)))
 
 
 def dumps(value: object) -> str:
@@ -41,7 +42,7 @@ def decode(kind: type[T], data: object) -> T:
 def plain(value: object) -> Any:
     """As JSON would hold it."""
     if isinstance(value, tuple | list):
-        items = [*map(plain, value)]
+        items = [item if type(item) in _PLAIN else plain(item) for item in value]
         return dict(zip(value._fields, items, strict=True)) if hasattr(value, "_fields") else items
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
@@ -63,15 +64,34 @@ def _decoder(kind: Any) -> Decoder:
         entry = _decoder(arguments[1])
         return lambda data: {key: entry(value) for key, value in _checked(data, dict).items()}
     if hasattr(kind, "_fields"):
-        members = {name: _decoder(annotation) for name, annotation in kind.__annotations__.items()}
-        return lambda data: kind(
-            **{name: members[name](value) for name, value in _checked(data, dict).items() if name in members}
-        )
+        return _record_decoder(kind)
     if kind is float:
         return lambda data: float(_checked(data, float, int))
     if kind is Path or issubclass(kind, Enum):
         return cast(Decoder, getattr(kind, "decode", kind))
     return lambda data: _checked(data, kind)
+
+
+def _record_decoder(kind: Any) -> Decoder:
+    members = {name: _decoder(annotation) for name, annotation in kind.__annotations__.items()}
+    # Most values are right as JSON gives them, and a long queue has a million.
+    as_they_are = {
+        name: {one for one in (*get_args(hint), hint) if one in _PLAIN}
+        if get_origin(hint) in (None, UnionType)
+        else set()
+        for name, hint in kind.__annotations__.items()
+    }
+
+    def decode_record(data: Any) -> Any:
+        return kind(
+            **{
+                name: value if type(value) in as_they_are[name] else members[name](value)
+                for name, value in _checked(data, dict).items()
+                if name in members
+            }
+        )
+
+    return decode_record
 
 
 def _checked(data: Any, *kinds: type) -> Any:

@@ -1,9 +1,24 @@
-"""Counts, lists and other people's lines, as a sentence has them."""
+"""Counts, lists and other people's lines, as a sentence has them, and the patterns that read such lines."""
 
 import re
 from collections.abc import Sequence
+from typing import AnyStr, cast
 
 _TERMINAL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
+
+
+class _Pattern:
+    def __init__(self, text: str | bytes, flags: int) -> None:
+        self._source = text, flags
+
+    def __getattr__(self, name: str) -> object:
+        self.__dict__[name] = found = getattr(re.compile(*self._source), name)
+        return found
+
+
+def regex(text: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
+    """Compiled when it is first used. A run loads fifty, and most runs use three."""
+    return cast(re.Pattern[AnyStr], _Pattern(text, flags))
 
 
 def uncoloured(text: str) -> str:

@@ -13,7 +13,6 @@ from guardrun.model import Record
 from guardrun.scheduler.reading import Reading
 from guardrun.store import batches, holds, hooks, presence
 from guardrun.store.accepting import storing
-from guardrun.store.phase import Phase, phase_of
 from guardrun.store.run import Run
 
 STOP_SLACK_SECONDS = 60
@@ -23,8 +22,8 @@ def runs_to_cancel(context: Context, references: Sequence[str]) -> list[Run]:
     """Another lane's run is refused. A batch is one thing, in however many lanes its runs are."""
     lane, runs = context.settings.lane, []
     for reference in references:
-        if batch := batches.runs_of(context.store, reference):
-            runs += batch
+        if batches.runs_of(context.store, reference):
+            runs += history.find_all(context, [reference])
             continue
         run = history.find(context, reference)
         if (owner := _lane_of(context, run)) != lane:
@@ -53,31 +52,38 @@ def _lane_of(context: Context, run: Run) -> str:
 
 def cancel(context: Context, runs: Sequence[Run]) -> list[Record]:
     """Return their final records, once their processes are gone and their lock is free."""
+    from guardrun.ending.withdrawal import withdraw
+
     queue = context.queue
     # From the back, so that stopping one run does not let the next one start.
     unfinished = [
         run
         for run in sorted(runs, key=lambda run: run.id, reverse=True)
-        if queue.restore(run) or queue.is_active(run.id)
+        if queue.is_active(run.id) or queue.restore(run)
     ]
+    for run in set(runs).difference(unfinished):
+        _stop_again_if_unconfirmed(context, run)
+    withdrawn = withdraw(queue, unfinished)
+    unfinished = [run for run in unfinished if run.id not in withdrawn]
     for run in unfinished:
         run.ask_to_cancel()
         queue.wake(run.id)
-    _end_those_only_queued(context, unfinished)
-    for run in set(runs).difference(unfinished):
-        _stop_again_if_unconfirmed(context, run)
+    if withdrawn and hooks.unclaimed(context.store):
+        housekeeping.start(context.store, context.environment, context.store.run(min(withdrawn)))
 
     grace = max(
         (request.settings.grace for run in unfinished if (request := queue.request(run.id))), default=0
     )
-    *_, pending = follow.until_over(context, runs, grace + STOP_SLACK_SECONDS)
+    *_, pending = follow.until_over(
+        context, [run for run in runs if run.id not in withdrawn], grace + STOP_SLACK_SECONDS
+    )
     if pending:
         run_id = pending[0].id
         raise Refusal(f"Run {run_id} is asked to stop, but has not yet. See `guardrun show {run_id}`.")
     records = []
     for run in runs:
         try:
-            records.append(run.record())
+            records.append(withdrawn.get(run.id) or run.record())
         except Refusal as problem:
             context.remark(str(problem))
     return records
@@ -99,20 +105,6 @@ def _stop_again_if_unconfirmed(context: Context, run: Run) -> None:
         if claimed.journal.far_key:
             recovery.stop_far_side(claimed)
             claimed.save()
-
-
-def _end_those_only_queued(context: Context, runs: Sequence[Run]) -> None:
-    """A run that never had a turn has no job to stop, so this takes no time worth a process of its own."""
-
-    def is_only_queued(run: Run) -> bool:
-        with suppress(Refusal):
-            request = context.queue.request(run.id)
-            return request is not None and phase_of(run, run.record(), request, run.journal()) is Phase.QUEUED
-        return False
-
-    ended = list(housekeeping.end_unwatched(context.queue, (run.id for run in runs if is_only_queued(run))))
-    if ended and hooks.unclaimed(context.store):
-        housekeeping.start(context.store, context.environment, context.store.run(ended[0].id))
 
 
 def reap(context: Context) -> list[Record]:

@@ -68,6 +68,7 @@ class Status(NamedTuple):
     paused: list[str]
     room: Room
     damaged: list[str]
+    not_listed: int = 0  # queued runs
 
 
 class Observer:
@@ -124,11 +125,17 @@ class Observer:
         return self._estimates.added_to(wait, entry) if wait else None
 
 
-def status(context: Context) -> Status:
+def status(context: Context, most_queued: int | None = None) -> Status:
     queue, lock_file = context.queue, context.settings.lock_file
     lane, observer = history.lane_asked_for(context, may_open_runs=False), Observer(queue)
     unfinished, damaged = [], []
-    for run in map(context.store.run, queue.active()):
+    active, watched = queue.active(), set(queue.watched())
+    if lane:
+        active = [run_id for run_id in active if not (ticket := queue.ticket(run_id)) or ticket.lane == lane]
+    left_out = (
+        {*[run_id for run_id in active if run_id not in watched][most_queued:]} if most_queued else set()
+    )
+    for run in (context.store.run(run_id) for run_id in active if run_id not in left_out):
         try:
             if (record := run.record()).state is not State.FINISHED and lane in (None, record.lane):
                 unfinished.append(Unfinished(record, observer.live(run, record)))
@@ -149,6 +156,7 @@ def status(context: Context) -> Status:
         paused=observer.reading.paused,
         room=measure_room(context, observer.reading),
         damaged=damaged,
+        not_listed=len(left_out),
     )
 
 

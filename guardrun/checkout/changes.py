@@ -21,15 +21,15 @@ from guardrun.store.run import Run
 from guardrun.store.state import Store
 from guardrun.tools import all_tools
 from guardrun.tools.commands import runs_a_suite
-from guardrun.words import listed
+from guardrun.words import listed, regex
 
 Changes = dict[str, str]  # each file's new hash
 MOST_MOVES = 50
-_SOURCE_FOLDER = re.compile(r"(^|/)(src|lib|tests?|resources|fixtures|testdata|__tests__)/")
-_DOCUMENT = re.compile(
+_SOURCE_FOLDER = regex(r"(^|/)(src|lib|tests?|resources|fixtures|testdata|__tests__)/")
+_DOCUMENT = regex(
     r"\.(md|rst|adoc)$|(^|/)(README|LICEN[CS]E|NOTICE|CHANGE\w+)[^/]*$|^docs?/.*\.(txt|png|svg)$"
 )
-_REPORT_START = re.compile(rb"\W*(<\?xml[^>]*>)?\s*<(testsuites?|tests)\b")
+_REPORT_START = regex(rb"\W*(<\?xml[^>]*>)?\s*<(testsuites?|tests)\b")
 
 
 def changes_between(git: Git, then: Edition, now: Edition) -> Changes:

@@ -22,14 +22,14 @@ from guardrun.checkout.source import Status, read_whole_status
 from guardrun.config.checkouts import git_dirs, is_checkout
 from guardrun.config.units import MIB, size
 from guardrun.errors import Refusal
-from guardrun.words import counted, listed
+from guardrun.words import counted, listed, regex
 
 LARGEST_UNTRACKED = 50 * MIB
 UNTRACKED_TOGETHER = 500 * MIB
 MOST_UNTRACKED = 20_000
 READ_ATTEMPTS = 3
 
-_SECRET_FILE = re.compile(
+_SECRET_FILE = regex(
     r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
     r"|.+\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate)|\.(netrc|npmrc|pypirc|pgpass|git-credentials)"
     r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|properties))?|service[-_]?account.*\.json",
@@ -37,14 +37,14 @@ _SECRET_FILE = re.compile(
 )
 
 # In `ls-files --stage -v`, assume-unchanged is a small letter, and skip-worktree is S.
-_HIDDEN_ENTRY = re.compile(r"\0[a-zS] 1[02]\d+ \w+ \d\t([^\0]+)")
-_SPARSE_FOLDER = re.compile(r"\0S 040000 \w+ \d\t([^\0]+)")
-_FILE_ENTRY = re.compile(r"\0\w 1[02]\d+ \w+ \d\t([^\0]+)")
-_SUBMODULE_ENTRY = re.compile(r"\0\w 160000 (\w+) \d\t([^\0]+)")
-_FILE_IN_TREE = re.compile(r"\x00100\d+ blob (\w+)\t([^\0]+)")
+_HIDDEN_ENTRY = regex(r"\0[a-zS] 1[02]\d+ \w+ \d\t([^\0]+)")
+_SPARSE_FOLDER = regex(r"\0S 040000 \w+ \d\t([^\0]+)")
+_FILE_ENTRY = regex(r"\0\w 1[02]\d+ \w+ \d\t([^\0]+)")
+_SUBMODULE_ENTRY = regex(r"\0\w 160000 (\w+) \d\t([^\0]+)")
+_FILE_IN_TREE = regex(r"\x00100\d+ blob (\w+)\t([^\0]+)")
 _CONVERSIONS = ("eol", "ident", "working-tree-encoding", "filter")
 _CONVERSION_SETTINGS = r"^(core\.(autocrlf|eol|attributesfile)|filter\..*\.(smudge|process))$"
-_SUBMODULE_IN_TREE = re.compile(r"\x00160000 commit (\w+)\t([^\0]+)")
+_SUBMODULE_IN_TREE = regex(r"\x00160000 commit (\w+)\t([^\0]+)")
 
 
 def check_untracked(status: Status) -> None:

@@ -17,12 +17,13 @@ from guardrun.config.units import MIB
 from guardrun.host.folders import SCRATCH, folder_signature, remove_any
 from guardrun.store.request import Request
 from guardrun.tools import all_tools
+from guardrun.words import regex
 
 LARGEST_SETTINGS = MIB
 LENDING_FILE = "guardrun-lent.pth"
 _SETTINGS = (".env", ".env.*", "*.env", ".envrc", "*.local.*", ".tool-versions", ".python-version")
 # These differ from shell to shell, or from one agent's session to the next.
-_OF_THE_SHELL = re.compile(
+_OF_THE_SHELL = regex(
     r"_|SHLVL|(OLD)?PWD|COLUMNS|LINES|PS[0-4]|PROMPT_COMMAND|HIST\w+|(COLOR)?TERM\w*|TMUX\w*|STY|WINDOW(ID)?"
     r"|SSH_\w+|GPG_TTY|XDG_SESSION_\w+|XDG_VTNR|DBUS_SESSION_BUS_ADDRESS|(WAYLAND_)?DISPLAY|XAUTHORITY"
     r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|\w+_(SESSION|THREAD|WINDOW|PANE)_ID|VSCODE_\w+"

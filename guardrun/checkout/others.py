@@ -16,12 +16,13 @@ from guardrun.config.checkouts import worktrees_beside
 from guardrun.host.identity import Process, arguments, environment
 from guardrun.store.request import Request, moved_text
 from guardrun.tools import all_tools
+from guardrun.words import regex
 
 _SEARCH_PATHS = ("PYTHONPATH", "CLASSPATH", "NODE_PATH")
 _OF_PROGRAMS = ("PATH", "VIRTUAL_ENV")
 # A git hook exports these, and they would send the job's git to the user's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-_ABSOLUTE_PATH = re.compile(r"""(?<![\w.~$}/)*-])/[^\s'"`:;,|&<>()$*?]+""")
+_ABSOLUTE_PATH = regex(r"""(?<![\w.~$}/)*-])/[^\s'"`:;,|&<>()$*?]+""")
 _IMPORT_POINTERS = ("*.pth", "*.egg-link", "__editable__*.py")
 
 

@@ -1,7 +1,6 @@
 """Moves snapshots from one of guardrun's repositories to another, as git packs."""
 
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +9,9 @@ from guardrun.checkout.git import GitError, complaint
 from guardrun.checkout.repository import PINS, USERS_REFS, Repository
 from guardrun.host.spawn import run_helper
 from guardrun.store.files import replace_file
+from guardrun.words import regex
 
-_OBJECT = re.compile(r"[0-9a-f]{40,64}(\^\{tree\})?")
+_OBJECT = regex(r"[0-9a-f]{40,64}(\^\{tree\})?")
 
 
 def users_refs(repository: Repository) -> dict[str, str]:

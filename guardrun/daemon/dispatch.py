@@ -1,12 +1,16 @@
 """One look at the queue: which submitted runs get a keeper now, and whether housekeeping is due."""
 
 import time
+from collections import deque
 from collections.abc import Callable
+from itertools import chain
+from math import inf
 
 from guardrun.errors import explain
 from guardrun.host.reaper import Child
 from guardrun.model import Wait, WaitKind
-from guardrun.scheduler.decision import decide, may_be_refused, seconds_left
+from guardrun.scheduler import decision
+from guardrun.scheduler.decision import may_be_refused, seconds_left
 from guardrun.scheduler.reading import Entry, Reading, rank
 from guardrun.store import batches, hooks
 from guardrun.store.events import Events
@@ -15,6 +19,10 @@ from guardrun.store.queue import Queue
 WATCHFUL_SECONDS = 2.0  # nothing wakes the daemon when a keeper dies or a disk is freed
 IDLE_SECONDS = 60.0  # a suspend or a new clock setting must not make `--at` late for long
 RETENTION_SECONDS = 3600.0
+SHORT_QUEUE = 20  # it is surveyed at each look
+REST_PER_SURVEY = 300  # of a longer one, in that survey's own CPU time
+LONGEST_REST = 15.0
+ARRIVAL_SECONDS = 2.0  # from the making of a run's folder until it is in the queue
 FAILURES_BEFORE_STANDING_ASIDE = 3
 
 Launcher = Callable[..., Child]
@@ -53,39 +61,71 @@ class Dispatcher:
         self._unfinished: set[str] = set()
         self._retention_at = time.monotonic() + IDLE_SECONDS
         self._next_look = IDLE_SECONDS
+        self._lines: dict[object, deque[Entry]] = {}  # in order, as of the last survey
+        self._waiting: dict[str, Entry] = {}
+        self._to_end: list[str] = []
+        self._survey_at = self._first_expiry = self._last_arrival = 0.0
 
     def step(self) -> float:
         """Take one look. Returns the seconds until the next, unless the daemon is woken first."""
-        queue, store = self._queue, self._store
+        queue, store, reading = self._queue, self._store, Reading(self._queue)
         self._next_look = IDLE_SECONDS
-        active = self._active_runs()
-        watched, admitted, aside = set(queue.watched()), set(queue.admitted()), set(queue.standing_aside())
-        self._forget_all_but({*active, *watched})
-        if watched:
+        arrival = store.last_arrival()
+        has_news = arrival != self._last_arrival or abs(time.time() - arrival) < ARRIVAL_SECONDS
+        if has_news or time.monotonic() >= min(self._survey_at, self._first_expiry):
+            self._last_arrival = arrival
+            self._survey(reading)
+        else:
+            self._look_again_in(self._survey_at - time.monotonic())
+        self._look_again_in(self._first_expiry - time.monotonic())
+        watched = set(queue.watched())
+        if watched or self._to_end:
             self._look_again_in(WATCHFUL_SECONDS)
+        self._serve(reading, watched)
 
-        reading = Reading(queue)
-        waiting, to_end = [], list(watched)
-        for run_id in (run_id for run_id in active if run_id not in admitted):
-            entry = reading.entry(run_id)
-            if entry and (run_id in watched or self._waits_on(entry, reading)):
-                waiting.append(entry)
-            else:
-                to_end.append(run_id)
-                self._look_again_in(WATCHFUL_SECONDS)
-
-        served: set[object] = set()
-        for entry in sorted(waiting, key=lambda entry: rank(entry.id, entry.ticket, reading.now)):
-            if entry.id in watched:
-                if entry.id not in aside:
-                    served.add(_line(entry))
-            elif entry.id in aside or _line(entry) not in served:
-                self._consider(entry, reading, served, stood_aside=entry.id in aside)
-
-        has_dead_run = not all(store.run(run_id).is_alive() for run_id in to_end)
+        unended = filter(queue.is_active, self._to_end)
+        has_dead_run = not all(store.run(run_id).is_alive() for run_id in chain(watched, unended))
         if has_dead_run or hooks.unclaimed(store) or time.monotonic() >= self._retention_at:
             self._start_housekeeping()
         return max(self._next_look, 0.01)
+
+    def _survey(self, reading: Reading) -> None:
+        """Put the whole queue in order. Until a run arrives, only the heads of its lines need a look."""
+        began, active = time.process_time(), self._active_runs()
+        watched, admitted = set(self._queue.watched()), set(self._queue.admitted())
+        self._forget_all_but({*active, *watched})
+        self._lines, self._waiting, self._to_end, self._first_expiry = {}, {}, [], inf
+        for run_id in (run_id for run_id in active if run_id not in admitted):
+            entry = reading.entry(run_id)
+            if entry and (run_id in watched or self._waits_on(entry, reading)):
+                self._waiting[run_id] = entry
+            else:
+                self._to_end.append(run_id)
+        for entry in sorted(
+            self._waiting.values(), key=lambda entry: rank(entry.id, entry.ticket, reading.now)
+        ):
+            self._lines.setdefault(_line(entry), deque()).append(entry)
+        rest = min(REST_PER_SURVEY * (time.process_time() - began), LONGEST_REST)
+        self._survey_at = time.monotonic() + (rest if len(active) > SHORT_QUEUE else 0)
+
+    def _serve(self, reading: Reading, watched: set[str]) -> None:
+        queue = self._queue
+        admitted, aside = set(queue.admitted()), set(queue.standing_aside())
+        served: set[object] = set()
+        for name, line in self._lines.items():
+            while line and (line[0].id in admitted or not queue.is_active(line[0].id)):
+                line.popleft()
+            for entry in line:
+                if name in served:
+                    break
+                if entry.id in watched and entry.id not in aside | admitted:
+                    served.add(name)
+                elif entry.id not in watched and queue.is_active(entry.id):
+                    self._consider(entry, reading, served, stood_aside=entry.id in aside)
+                    aside.discard(entry.id)
+        for run_id in sorted(aside - watched):  # it may be due to rejoin, further back
+            if (other := self._waiting.get(run_id)) and _line(other) in served:
+                self._consider(other, reading, served, stood_aside=True)
 
     def _active_runs(self) -> list[str]:
         """With those put back whose markers a cleaner has removed since the last look."""
@@ -99,7 +139,7 @@ class Dispatcher:
         is_abandoned = request.batch in reading.open_batches and batches.is_abandoned(self._store, request)
         if not request.submitted or is_abandoned or may_be_refused(entry, reading):
             return False
-        self._look_again_in(seconds_left(entry, reading))
+        self._first_expiry = min(self._first_expiry, time.monotonic() + seconds_left(entry, reading))
         return True
 
     def _consider(self, entry: Entry, reading: Reading, served: set[object], *, stood_aside: bool) -> None:
@@ -107,9 +147,7 @@ class Dispatcher:
         if attempts.is_running:
             served.add(_line(entry))
             return
-        reading.assume_lock(entry.request.settings.lock_file, is_free=False)  # that is the keeper's to try
-        decision = decide(entry, reading)
-        own_wait = decision if isinstance(decision, Wait) and decision.is_own else None
+        own_wait = decision.own_wait(entry, reading)
         delay = attempts.seconds_to_wait()
         if not own_wait and delay > 0:
             self._look_again_in(delay)

@@ -132,7 +132,7 @@ def settle(store: Store, run: Run, unstarted_because: Breach | None = None) -> R
             why = why or unstarted_because
         take_over(claimed, _recorded_tree(claimed), why or _how_it_was_lost(claimed))
     queue.wake_all()
-    count_finished(store, run, claimed.record, queue.request(run.id))
+    count_finished(store, [(run, claimed.record, queue.request(run.id))])
     return claimed.record
 
 

@@ -5,7 +5,7 @@ Running totals keep the cost flat, however many runs are kept.
 
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -34,14 +34,15 @@ NO_LANE = ""  # of a run whose record is missing or damaged
 _DEFAULTS = Limits(DECLARED["keep_days"].default, DECLARED["keep_size"].default)
 
 
-def count_finished(store: Store, run: Run, record: Record, request: Request | None) -> bool:
-    """Add a run to its lane's total. True if `remove_old_runs` now has something to do."""
-    added = _lane_of_one(run, record, request)
+def count_finished(store: Store, runs: Sequence[tuple[Run, Record, Request | None]]) -> bool:
+    """Add each run to its lane's total. True if `remove_old_runs` now has something to do."""
+    added = [(record.lane, _lane_of_one(run, record, request)) for run, record, request in runs]
     with suppress(OSError, Overdue), lanes.changing(store) as totals:
         if totals is None:
             is_only_run = len([*islice(store.runs(newest_first=True), 2)]) == 1
             totals = Totals({}, counted_at=time.time() if is_only_run else 0)
-        totals.lanes[record.lane] = _joined(totals.lanes.get(record.lane), added)
+        for name, lane in added:
+            totals.lanes[name] = _joined(totals.lanes.get(name), lane)
         lanes.write(store, totals)
         has_old_runs = any(_is_over_limit(name, totals.lanes) for name in totals.lanes)
         return has_old_runs or _needs_recount(totals) or is_pruning_due(store, _keep_days(totals.lanes))

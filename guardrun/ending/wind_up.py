@@ -31,7 +31,7 @@ def wind_up(
             problems.append(run_hook(store, record, claimed.settings, caller.environment, interrupted))
         for problem in filter(None, problems):
             announcer.say(problem)
-        has_old_runs = count_finished(store, claimed.run, record, claimed.request)
+        has_old_runs = count_finished(store, [(claimed.run, record, claimed.request)])
         # Inside another run, housekeeping would be stopped with that run's job. Its keeper will see to it.
         if (has_old_runs or hooks.unclaimed(store)) and not claimed.request.inside:
             housekeeping.start(store, caller.environment, claimed.run)

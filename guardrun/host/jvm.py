@@ -11,13 +11,14 @@ from guardrun.config.units import MIB
 from guardrun.guards.jvm import heap_named_by
 from guardrun.host.identity import Process, arguments, environment, read_proc
 from guardrun.model import Jvm
+from guardrun.words import regex
 
 FEWEST_THREADS = 6  # by then a JVM has made its heap and its performance counters
 LARGEST_READ = MIB
 _MAGIC = b"\xca\xfe\xc0\xc0"
 _WHOLE_HEAP_PER_GENERATION = ("GarbageFirst", "ZGC", "Shenandoah")
 _ASKED = "GUARDRUN_CLAMP_ASKED"  # native/clamp.c restarts a JVM with this, and /proc goes on showing it
-_OPTIONS_WITH_A_VALUE = re.compile(
+_OPTIONS_WITH_A_VALUE = regex(
     "-(cp|classpath|p)|--([a-z-]+-path|add-[a-z]+|patch-module|enable-native-access|source)"
 )
 

@@ -9,17 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from guardrun.words import regex
+
 T = TypeVar("T")
 
 SHORTEST_SECRET = 6  # a shorter value is a switch, such as `true`, and would match all over
 _CHUNK = 1 << 20
-_SECRET_NAME = re.compile(
+_SECRET_NAME = regex(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|COOKIE|.PWD|KEY$"
     r"|(?:^|_)(?:KEY|PASS|AUTH|AUTHORIZATION|PAT|DSN)(?:_|$)",
     re.IGNORECASE,
 )
-_NO_SECRET = re.compile(r"^OLDPWD$|^GIT_CONFIG_KEY_|_(?:FILE|PATH|DIR|SOCK)$", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_NO_SECRET = regex(r"^OLDPWD$|^GIT_CONFIG_KEY_|_(?:FILE|PATH|DIR|SOCK)$", re.IGNORECASE)
+_PASSWORD_IN_URL = regex(r"://[^/:@\s]*:([^/@\s]+)@")
 # guardrun finds things by these fields, and a password such as "postgres" may well be a part of one.
 _NEVER_MASKED = frozenset(("id", "lane", "cwd", "key", "batch", "source", "remote", "usage", "status"))
 

@@ -24,6 +24,7 @@ LONGEST_EVENT = 256 * KIB
 LONGEST_ID = 8 * KIB
 PIECE = 256 * KIB
 SHOWN_SO_FAR = 10
+LONG_SECONDS = 60
 _ENDINGS = {status.name: status for status in (Status.passed, Status.failed, Status.errored, Status.skipped)}
 _KINDS = {
     "event": str,
@@ -56,7 +57,7 @@ class Hearing:
     """One round's events so far. Threads may share it. A bad event is a `problem`, and ends nothing."""
 
     def __init__(self, path: Path, selection: Selection | None, now: Callable[[], float] = lambda: 0) -> None:
-        self._path, self._now = path, now
+        self._path, self._now, self._began = path, now, now()
         self._is_due = selection.test_for_ids() if selection else lambda _: True
         self._lock = threading.Lock()
         self._offset, self._open_line = 0, b""
@@ -72,6 +73,7 @@ class Hearing:
         self.problem: str | None = None
         self.first_failure: str | None = None  # the name of the first test to fail an attempt
         self.foreign_code: str | None = None  # a file of another checkout that the job has loaded
+        self.lingering: set[str] | None = None  # the ids of those that had run for long when it was stopped
         self.has_repeats = False  # the command has one of the tests that were left out twice
 
     @property
@@ -222,6 +224,10 @@ class Hearing:
         with self._lock:
             late = (test for test, one in self._running.items() if self._now() - one.since >= seconds)
             return {test: self._results[test].name for test in late}
+
+    def note_stop(self) -> None:
+        """A test that has only just begun is not what has kept the job."""
+        self.lingering = set(self.running_for(min(LONG_SECONDS, (self._now() - self._began) / 4)))
 
     def restart_clocks(self) -> None:
         """For a job that was suspended."""

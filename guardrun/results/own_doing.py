@@ -8,18 +8,19 @@ from guardrun.config.settings import Settings
 from guardrun.config.units import MIB, size
 from guardrun.model import Jvm, Record
 from guardrun.results.table import Result, Table
+from guardrun.words import regex
 
 _HEAP_ROUNDING = 32 * MIB  # a collector makes the heap a little larger or smaller than it was told
-_OUT_OF_HEAP = re.compile("Java heap space|GC overhead limit exceeded")
-_NEEDS_MORE_HEAP = re.compile(
+_OUT_OF_HEAP = regex("Java heap space|GC overhead limit exceeded")
+_NEEDS_MORE_HEAP = regex(
     "SoftMaxHeapSize must be less|(Initial|Minimum) heap size set to a larger value|Too small "
     "(maximum|initial) heap"
     "|Incompatible minimum and (maximum|initial) heap"
 )
-_AGENT_REFUSED = re.compile(
+_AGENT_REFUSED = regex(
     r"AllowArchivingWithJavaAgent|CDS dumping does not support native|agent library \S*clamp"
 )
-_PICKED_UP = re.compile("Picked up (JA|_J)")  # pytest cuts a long text short
+_PICKED_UP = regex("Picked up (JA|_J)")  # pytest cuts a long text short
 
 
 class OwnDoing(NamedTuple):

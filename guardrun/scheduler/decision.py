@@ -119,12 +119,16 @@ def hopeless(entry: Entry, reading: Reading) -> Breach | None:
 def _first_obstacle(entry: Entry, reading: Reading) -> Wait | Breach | None:
     """Its own waits come first, since a run that has one holds nobody up."""
     return (
-        _wait_of_a_submitted_run(entry, reading)
-        or _wait_for_lane(entry, reading)
+        own_wait(entry, reading)
         or _wait_in_line(entry, reading)
         or _disk_breach(entry, reading)
         or _wait_for_memory(entry, reading)
     )
+
+
+def own_wait(entry: Entry, reading: Reading) -> Wait | None:
+    """Unlike the others, this takes no look at the whole queue."""
+    return _wait_of_a_submitted_run(entry, reading) or _wait_for_lane(entry, reading)
 
 
 def _wait_of_a_submitted_run(entry: Entry, reading: Reading) -> Wait | None:

@@ -56,13 +56,19 @@ class ClaimedRun:
         self.store, self.run, self.claim, self.record = store, run, claim, record
         self.asked = self.request = request
         self.settings = request.settings
-        # For git. The caller's own is known only to the supervisor that begins the turn.
-        self.environment: Mapping[str, str] = {**os.environ, **request.variables}
         self.queue = Queue(store)
         self._journal_file = FixedFile(Journal, claim.descriptor)
         self._changing, self._saving = threading.Lock(), threading.Lock()
-        self.live = Publisher(run)
         self.reread_journal()
+
+    @cached_property
+    def environment(self) -> Mapping[str, str]:
+        """For git. The caller's own is known only to the supervisor that begins the turn."""
+        return {**os.environ, **self.asked.variables}
+
+    @cached_property
+    def live(self) -> Publisher:
+        return Publisher(self.run)
 
     @cached_property
     def events(self) -> Events:
@@ -315,5 +321,6 @@ class ClaimedRun:
         self.run.remove_working_files()
         if not hooks.is_due(self.store, self.run):
             self.run.forget_environment()
-        self.run.forget_unneeded_secrets()
+        if self.secrets.names:
+            self.run.forget_unneeded_secrets()
         self.queue.leave(self.run.id)

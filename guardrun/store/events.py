@@ -12,15 +12,14 @@ LARGEST_FILE = 4 << 20
 
 
 def _import_structlog() -> Any:
-    # structlog imports rich if it can, for a console renderer that is not used here, at 80 ms a start.
-    is_hidden = "rich" not in sys.modules
-    if is_hidden:
-        sys.modules["rich"] = None  # type: ignore[assignment]
+    # structlog imports these if it can, for parts that are not used here. rich alone takes 80 ms.
+    hidden = [name for name in ("rich", "greenlet") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         import structlog
     finally:
-        if is_hidden:
-            del sys.modules["rich"]
+        for name in hidden:
+            del sys.modules[name]
     return structlog
 
 

@@ -20,6 +20,7 @@ from guardrun.store import released
 from guardrun.store.files import (
     Claim,
     is_claimed,
+    names_in,
     read_fixed,
     remove,
     replace_file,
@@ -197,7 +198,7 @@ class Run:
     def remove_working_files(self) -> None:
         """Those that only an unfinished run needs."""
         names = ("reserve", "pulse", "so-far.json", "cancel", "existing.json", "inner-stop")
-        remove(*(self / name for name in names))
+        remove(*(self / name for name in names_in(self.path) if name in names))
 
     def bulk_size(self) -> int:
         return sum(disk_usage(self / name) for name in _BULK)
@@ -234,11 +235,11 @@ class Run:
             os.posix_fallocate(file.fileno(), 0, len(codec.line(record)) + RESERVE_BYTES)
 
     def save_final(self, record: Record) -> None:
-        """On a full disk, the record goes into the space that was reserved for it."""
+        """Into the space that was reserved for it, so that a full disk cannot refuse it."""
         with suppress(OSError):
-            return self.save(record)
+            return self._save_in_reserve(record)
         try:
-            self._save_in_reserve(record)
+            self.save(record)  # the reserve has been used, or deleted
         except OSError:
             note = "The disk was full, so the lists of tests, JVMs and rounds were left out."
             rounds = None if record.rounds is None else ()

@@ -97,6 +97,12 @@ class Store:
     def ids_in(self, folder: str) -> list[str]:
         return [name for name in names_in(self / folder) if _ID.fullmatch(name)]
 
+    def last_arrival(self) -> float:
+        """When the newest run's folder was made, without a listing of the runs."""
+        with suppress(OSError, IndexError):
+            return (self / RUNS_FOLDER / names_in(self / RUNS_FOLDER)[-1]).stat().st_mtime
+        return 0.0
+
     def new_run(self) -> Run:
         """An empty directory under an id that sorts after every other, whatever the clock does."""
         newest = next((run.id for run in self.runs(newest_first=True)), "0")

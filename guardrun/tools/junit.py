@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from guardrun.tools.tool import Chosen
+from guardrun.words import regex
 
 JAR = "junit-probe.jar"  # among the probes, if guardrun was installed with a JDK at hand
-_JVM_METHOD = re.compile(r"(?P<plain>[\w$]+)(\[.*\])?|(?P<called>[^()\[\]]+)\(.*")  # pays[2], or pays(int)[2]
+_JVM_METHOD = regex(r"(?P<plain>[\w$]+)(\[.*\])?|(?P<called>[^()\[\]]+)\(.*")  # pays[2], or pays(int)[2]
 _NOT_METHODS = ("initializationError", "classMethod", "executionError")  # failures of a whole class
 
 

@@ -10,11 +10,12 @@ from guardrun.store.run import Run
 from guardrun.tools import tool_called
 from guardrun.tools.commands import ends_in_a_script, without_option
 from guardrun.tools.tool import Chosen, Failed
+from guardrun.words import regex
 
 MOST_SELECTED = 500
 
-_ASSIGNMENTS = re.compile(r"""\s*(\w+=("[^"]*"|'[^']*'|[^\s'"])*\s+)*""")
-_SHELL_SYNTAX = re.compile(r"[;&|<>()$`*?~\n#]")
+_ASSIGNMENTS = regex(r"""\s*(\w+=("[^"]*"|'[^']*'|[^\s'"])*\s+)*""")
+_SHELL_SYNTAX = regex(r"[;&|<>()$`*?~\n#]")
 
 
 def narrowed(command: Sequence[str], select: Sequence[str], failed: Failed) -> list[str]:

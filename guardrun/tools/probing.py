@@ -17,6 +17,7 @@ from guardrun.store.state import probes_folder
 from guardrun.tools import all_tools, tool_called
 from guardrun.tools.commands import ends_in_a_script
 from guardrun.tools.tool import Probing
+from guardrun.words import regex
 
 SOURCES = Path(__file__).with_name("probes")
 KEPT_SECONDS = 30 * 86400  # of an earlier version's probes, which a running job may still need
@@ -24,7 +25,7 @@ _ENTRY_POINT = {
     "METADATA": "Metadata-Version: 2.1\nName: guardrun-probe\nVersion: 1\n",
     "entry_points.txt": "[pytest11]\nguardrun_probe = guardrun_probe.entry\n",
 }
-_PROGRAM_IN_A_SCRIPT = re.compile(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w./-]+)(?=\s)")
+_PROGRAM_IN_A_SCRIPT = regex(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w./-]+)(?=\s)")
 
 
 def can_hold_probes(state_dir: Path) -> bool:

@@ -39,12 +39,13 @@ def screen(store: Store, status: Status, height: int) -> RenderableType:
         lines += _run_lines(entry, lane_width, "green")
         if (said := latest_line(store.run(entry.record.id))) is not None:
             lines.append(_line(f"      | {said}", "dim"))
-    lines += [Text(), _line(f"Queued ({len(status.queued):,})", "bold")]
+    queued = len(status.queued) + status.not_listed
+    lines += [Text(), _line(f"Queued ({queued:,})", "bold")]
     fitting = max(0, (height - 3 - machine.row_count - len(lines)) // 2)
     for entry in status.queued[:fitting]:
         lines += _run_lines(entry, lane_width, "yellow")
-    if len(status.queued) > fitting:
-        lines.append(_line(f"  … and {len(status.queued) - fitting:,} more", "dim"))
+    if more := queued - len(status.queued[:fitting]):
+        lines.append(_line(f"  … and {more:,} more", "dim"))
     if status.other_account:
         lines.append(_line(unseen_queue(status.other_account), "dim"))
     heading = _line(f"guardrun at {utc(status.as_of)} UTC (Ctrl-C to leave)", "dim")

@@ -72,15 +72,20 @@ def room_lines(room: Room) -> list[tuple[str, str]]:
 
 def status_lines(status: Status) -> list[str]:
     lines = table(machine_lines(status))
-    for heading, entries in (("Running", status.running), ("Queued", status.queued)):
+    for heading, entries, more in (
+        ("Running", status.running, 0),
+        ("Queued", status.queued, status.not_listed),
+    ):
         rows = table([(run.id, run.lane, age(run), title(run)) for run, _ in entries], indent="  ")
         if entries:
-            lines += ["", f"{heading} ({len(entries):,})"]
+            lines += ["", f"{heading} ({len(entries) + more:,})"]
         for row, (record, live) in zip(rows, entries, strict=True):
             lines += [
                 row,
                 *(f"      {plain(line)}" for line in (activity(record, live), *failures_so_far(live))),
             ]
+    if status.not_listed:
+        lines.append(f"  … and {status.not_listed:,} more, which `guardrun status --json` has")
     if status.other_account:
         if not status.running and not status.queued:
             lines += ["", "You have nothing running or queued."]

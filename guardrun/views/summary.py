@@ -72,7 +72,7 @@ def hung_test_lines(record: Record) -> list[str]:
     for hung in dict.fromkeys(hung for one in hangs for hung in one.hung):
         place = f" at {hung.where}" if hung.where else ""
         lines.append(f"{hung.test} was still running{place}.")
-    return lines or (["Which test was running is not known."] if hangs else [])
+    return lines or (["Which test was running is not known."] if hangs and not record.cut_off else [])
 
 
 def cut_off_tests(record: Record) -> list[str]:

@@ -19,7 +19,7 @@ def finished(shelf, lane, days_ago=1, kib=0, typed=True, **limits):
         shelf.accept(settings={"lane": lane, **limits}, origins=origins), days_ago=days_ago
     )
     (claimed.run / "padding").write_bytes(b"x" * kib * KIB)
-    claimed.is_due = count_finished(shelf.store, claimed.run, claimed.record, claimed.request)
+    claimed.is_due = count_finished(shelf.store, [(claimed.run, claimed.record, claimed.request)])
     return claimed
 
 

@@ -80,7 +80,7 @@ def _last_lines(run: Run, record: Record, count: int) -> _Part:
 
 def queue_as_it_is(client: Client) -> QueueResult:
     context = _context(client)
-    return results.queue_result(status.status(context), context.settings.lane)
+    return results.queue_result(status.status(context, results.MOST_RUNS), context.settings.lane)
 
 
 def _context(client: Client) -> Context:

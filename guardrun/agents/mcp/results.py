@@ -199,7 +199,7 @@ def queue_result(status: Status, lane: str) -> QueueResult:
         your_lane=lane,
         running=[_unfinished(run) for run in running],
         queued=[_unfinished(run) for run in queued],
-        not_listed=len(status.running) + len(status.queued) - len(running) - len(queued),
+        not_listed=status.not_listed + len(status.running) + len(status.queued) - len(running) - len(queued),
         machine=[fitted_line(f"{label}: {text}") for label, text in machine_lines(status)[:MOST_LISTED]],
     )
 

@@ -14,6 +14,7 @@ from guardrun.errors import Refusal
 from guardrun.views.status import status_json, status_lines
 
 EXAMPLE = "guardrun status --watch"
+LISTED_QUEUED = 100  # of those that are far back in line
 REFRESH_SECONDS = 1
 PLAIN_REFRESH_SECONDS = 10
 
@@ -36,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
     elif arguments.json:
         emit_json(status_json(status(context)))
     else:
-        emit(*status_lines(status(context)))
+        emit(*status_lines(status(context, LISTED_QUEUED)))
     return 0
 
 
@@ -49,10 +50,10 @@ def _watch(context: Context) -> None:
     console = Console()
     context.remark = cache(context.remark)  # each remark once, and not at every refresh
     while not console.is_terminal or console.is_dumb_terminal:
-        overview = status(context)
+        overview = status(context, LISTED_QUEUED)
         emit(f"As of {overview.as_of}", *status_lines(overview), "")
         time.sleep(PLAIN_REFRESH_SECONDS)
     with Live(console=console, screen=True, auto_refresh=False) as live:
         while True:
-            live.update(screen(context.store, status(context), console.height), refresh=True)
+            live.update(screen(context.store, status(context, LISTED_QUEUED), console.height), refresh=True)
             time.sleep(REFRESH_SECONDS)

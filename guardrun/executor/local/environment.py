@@ -1,7 +1,6 @@
 """The job's environment: the caller's, plus the JVM caps and the run's own names."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,13 +10,14 @@ from guardrun.guards.jvm import AGENT_OPTION, injected_options, property_option
 from guardrun.host.jvm_agent import provide_agent
 from guardrun.store.run import Run
 from guardrun.tools import all_tools
+from guardrun.words import regex
 
 _UNDO = "GUARDRUN_INJECTED"
 # These hold lists of options, in which a later one wins. Any other variable is replaced whole.
 _BEFORE_THE_CALLERS = ("JAVA_TOOL_OPTIONS",)
 _AFTER_THE_CALLERS = ("_JAVA_OPTIONS", *(name for tool in all_tools() for name in tool.option_variables))
 _SEARCH_PATHS = tuple(name for tool in all_tools() for name in tool.path_variables)
-_TEMP_OPTION = re.compile(r'"-Djava\.io\.tmpdir=[^"]*"|-Djava\.io\.tmpdir=\S*')
+_TEMP_OPTION = regex(r'"-Djava\.io\.tmpdir=[^"]*"|-Djava\.io\.tmpdir=\S*')
 
 
 def injections(settings: Settings, run: Run, private_tmp: Path | None) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Judges a round in one pass: find its files, parse and merge them, give the verdict, and store the tests."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 
@@ -81,7 +81,7 @@ class Rounds:
         findings = _with_events(claimed, _findings(claimed, crash_logs, written_by), hearing, step)
         if not selection:
             findings = _with_tests_not_run_again(claimed, findings)
-        ending = _judge_and_store(claimed, findings, selection)
+        ending = _judge_and_store(claimed, findings, selection, hearing.lingering)
         request = claimed.request
         if findings.other_code and (request.snapshot or is_test_run(request, has_tests=bool(ending.tests))):
             because = ". ".join(findings.other_code)
@@ -189,14 +189,16 @@ def _taken_from_elsewhere(request: Request) -> Doubt | None:
     return None
 
 
-def _judge_and_store(claimed: ClaimedRun, findings: Findings, selection: Selection | None) -> Round:
+def _judge_and_store(
+    claimed: ClaimedRun, findings: Findings, selection: Selection | None, lingering: Collection[str] | None
+) -> Round:
     journal, settings = claimed.journal, claimed.settings
     circumstances = _circumstances(claimed, findings)._replace(selection=selection)
     ending = verdict.judge_round(journal.job, journal.breach, findings, settings, circumstances)
     ending = ending._replace(number=journal.round, role=journal.role, on_base=journal.role is Role.BASE)
     table = findings.table or Table(fail_on_flaky=settings.fail_on_flaky)
     if ending.reason and ending.reason.is_hang:
-        ending = ending._replace(hung=_hung_tests(claimed, ending.reason, table))
+        ending = ending._replace(hung=_hung_tests(claimed, ending.reason, table, lingering))
     if not table.cut_off:  # only the dump has named them
         status = Status.hung if ending.reason is Reason.STALLED else Status.cut_off
         table = table.with_results([*table.results, *(Result(one.test, status) for one in ending.hung)])
@@ -237,7 +239,9 @@ def _last_output(claimed: ClaimedRun) -> str:
     return ""
 
 
-def _hung_tests(claimed: ClaimedRun, reason: Reason, table: Table) -> tuple[HungTest, ...]:
+def _hung_tests(
+    claimed: ClaimedRun, reason: Reason, table: Table, lingering: Collection[str] | None
+) -> tuple[HungTest, ...]:
     """As they were heard, or else from the dump. Set-up code is no test, so it only gets a note."""
     running = []
     with suppress(OSError, ValueError):
@@ -253,5 +257,10 @@ def _hung_tests(claimed: ClaimedRun, reason: Reason, table: Table) -> tuple[Hung
     def place_of(name: str) -> str | None:
         return next((one.where for one in dumped if is_named(name, one.test.rpartition(".")[2])), None)
 
-    heard = [test.name for test in table.by_id.hung.values()] or table.cut_off
-    return tuple(HungTest(name, place_of(name)) for name in heard[:MOST_HUNG]) or tuple(dumped)
+    if not table.cut_off:
+        return tuple(dumped)
+    cut_off = (test for test in table.results if test.status is Status.cut_off)
+    heard = table.by_id.hung.values() or [
+        test for test in cut_off if lingering is None or test.id in lingering
+    ]
+    return tuple(HungTest(test.name, place_of(test.name)) for test in heard)[:MOST_HUNG]

@@ -46,6 +46,8 @@ class TestMonitor:
         claimed.live.publish_tests(None)
 
     def end_round(self) -> None:
+        if self._is_listening and self.hearing:
+            self.hearing.note_stop()
         self._is_listening = False
 
     def saw(self, processes: list[Process]) -> None:

@@ -3,9 +3,9 @@
 import re
 
 from guardrun.results.dialects.rows import first_line
-from guardrun.words import uncoloured
+from guardrun.words import regex, uncoloured
 
-_COMPILE_ERROR = re.compile(
+_COMPILE_ERROR = regex(
     r"\S+\.(?:java|kt|scala|groovy|c|cc|cpp):\d+(?::\d+)?: error: .*"  # javac, kotlinc, gcc
     r"|\[ERROR\] (\S+\.(?:java|kt):\s?[\[(]\d+,.*)"  # Maven
     r"|e: (\S+\.kts?:.*)"  # Kotlin under Gradle

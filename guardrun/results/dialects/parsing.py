@@ -10,19 +10,20 @@ from xml.parsers import expat
 from guardrun.config.units import MIB, size
 from guardrun.results.dialects import junit, kompile, summaries
 from guardrun.results.dialects.rows import Allowance, BadReport, Report
+from guardrun.words import regex
 
 LONGEST_ATTRIBUTE = MIB  # the rest of one is left out
 LONGEST_TAG = 8 * MIB
 MOST_KINDS_OF_ELEMENT = 10_000
 _CHUNK = MIB // 4
 # Test runners copy terminal escapes and NULs into their XML, raw or as references. XML 1.0 allows neither.
-_RAW_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_CONTROL_REFERENCES = re.compile(
+_RAW_CONTROLS = regex("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_CONTROL_REFERENCES = regex(
     r"&#(?:x0*(?:1?[0-8bcef]|1[9ad]|d[89a-f][0-9a-f]{2}|fff[ef])|0*(?:[0-8]|1[124-9]|2[0-9]|3[01]));",
     re.IGNORECASE,
 )
 _LONGEST_REFERENCE = 16
-_TAG_WITH_OPEN_QUOTE = re.compile(rb"""<[^!?](?:[^"'>]++|"[^"]*+"|'[^']*+')*+(["'])""")
+_TAG_WITH_OPEN_QUOTE = regex(rb"""<[^!?](?:[^"'>]++|"[^"]*+"|'[^']*+')*+(["'])""")
 _OTHER_ROOTS = {
     "TestRun": "TRX",
     "test-run": "NUnit XML",

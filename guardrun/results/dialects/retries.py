@@ -4,16 +4,16 @@ Taking two tests for a retry turns a failure into a pass. So a retry is believed
 known to write one that way, and any other failure that a namesake's pass follows is put in doubt.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from guardrun.results.dialects.writers import Writer
 from guardrun.results.table import Origin, Result, Status
+from guardrun.words import regex
 
 MOST_TRACES = 5
-_DELIBERATE_SKIP = re.compile("Skip|Assumption|Aborted")
+_DELIBERATE_SKIP = regex("Skip|Assumption|Aborted")
 _JUNIT4 = "org.junit.runners."  # which has no display names
 # TestNG's invocationCount and @Factory, and JUnit 5's @RepeatedTest, give several tests one method's name.
 _REPEATS_A_METHOD = ("org.testng.", "TestTemplate")

@@ -1,11 +1,11 @@
 """What every report format is read into."""
 
-import re
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
 from guardrun.results.table import Result
+from guardrun.words import regex
 
 LONGEST_MESSAGE = 200
 LONGEST_NAME = 500
@@ -14,7 +14,7 @@ ALL_TRACES = 16_000_000  # characters, in one round
 MOST_ROWS = 1_000_000
 DEEPEST_NESTING = 100
 # What is left of a terminal's colour code in XML, which cannot hold its first character.
-_COLOUR = re.compile("(?:\ufffd|#x1B)\\[[0-9;]{0,30}m")
+_COLOUR = regex("(?:\ufffd|#x1B)\\[[0-9;]{0,30}m")
 
 
 class BadReport(Exception):

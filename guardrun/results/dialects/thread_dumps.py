@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from guardrun.model import HungTest
 from guardrun.results.dialects.traces import LONGEST_LINE, JvmFrame, file_and_line, jvm_frame
+from guardrun.words import regex
 
 _REFLECTION = (
     "java.lang.reflect.",
@@ -25,9 +26,9 @@ _CALLS_A_TEST = (
     "ExecutableInvoker.invoke",
 )
 _TESTNG_CALLS = "MethodInvocationHelper.invokeMethod"
-_CALLS_SET_UP = re.compile("Lifecycle|invoke(?:Before|After|Configuration|DataProvider)")
-_TEST_LIKE = re.compile(r"Test(?![a-rt-z])|(?:^|\.)test(?:s|ing)?(?![a-z])|unittest")
-_PYTHON_FRAME = re.compile(r"    (\S+) \((.+):(\d+)\)")
+_CALLS_SET_UP = regex("Lifecycle|invoke(?:Before|After|Configuration|DataProvider)")
+_TEST_LIKE = regex(r"Test(?![a-rt-z])|(?:^|\.)test(?:s|ing)?(?![a-z])|unittest")
+_PYTHON_FRAME = regex(r"    (\S+) \((.+):(\d+)\)")
 _PYTHON_CALLS_A_TEST = ("pytest_pyfunc_call", "_callTestMethod")
 _PYTHON_CALLS_SET_UP = ("call_fixture_func", "_teardown_yield_fixture", "_callSetUp", "_callTearDown")
 

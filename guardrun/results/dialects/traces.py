@@ -9,6 +9,7 @@ from typing import NamedTuple
 from guardrun.model import Failure
 from guardrun.results.dialects.rows import LONGEST_MESSAGE, first_line
 from guardrun.results.table import Result, Status
+from guardrun.words import regex
 
 LONGEST_LINE = 1000
 _JVM_LIBRARIES = (
@@ -17,22 +18,22 @@ _JVM_LIBRARIES = (
     *("org.assertj.", "org.mockito.", "io.mockk.", "io.kotest.", "org.scalatest.", "org.spockframework."),
     *("org.gradle.", "worker.org.gradle.", "org.apache.maven.", "org.apache.tools.", "com.google.common."),
 )
-_LIBRARY_FILE = re.compile(
+_LIBRARY_FILE = regex(
     r"(?:site|dist)-packages/|/lib/python3|node_modules|^node:|^internal/|^<|^/usr/(?:lib|include)/"
 )
-_HIDDEN_CLASS = re.compile(r"/\d\w*")  # the address in the name of a lambda's class
-_JVM_PLACE = re.compile(r"[^/:]+\.\w+(?::\d+)?")
-_PYTHON_PLACE = re.compile(r'(\S[^:]*\.py):(\d+):(?: |$)|\s*(?:E\s+)?File "([^"]+)", line (\d+)')
-_PYTHON_CHAIN = re.compile("^(?:The above exception was the direct cause|During handling of the above)", re.M)
-_PYTHON_TYPE = re.compile(r"\S[^:]*\.py:\d+: ([A-Z]\w*)")
-_OTHER_PLACE = re.compile(
+_HIDDEN_CLASS = regex(r"/\d\w*")  # the address in the name of a lambda's class
+_JVM_PLACE = regex(r"[^/:]+\.\w+(?::\d+)?")
+_PYTHON_PLACE = regex(r'(\S[^:]*\.py):(\d+):(?: |$)|\s*(?:E\s+)?File "([^"]+)", line (\d+)')
+_PYTHON_CHAIN = regex("^(?:The above exception was the direct cause|During handling of the above)", re.M)
+_PYTHON_TYPE = regex(r"\S[^:]*\.py:\d+: ([A-Z]\w*)")
+_OTHER_PLACE = regex(
     r"(?:^|[\s(])(?:file://|[A-Z]:)?((?:node:)?[^\s():]+\.(?:[cm]?[jt]sx?|go|r[sb]|c|cc|[ch]pp|h|kts?)):(\d+)"
 )
-_EXCEPTION = re.compile(r"\[?([\w$.]*(?:Error|Exception|Failure|Throwable))(?::| \[|$)")
-_CAUSE = re.compile(r"(?:Caused by:|\s+\[cause\]:) (.+)")
-_NODE_WRAPPER = re.compile(r"  cause: (.+)")  # node wraps what a test threw in an error of its own
+_EXCEPTION = regex(r"\[?([\w$.]*(?:Error|Exception|Failure|Throwable))(?::| \[|$)")
+_CAUSE = regex(r"(?:Caused by:|\s+\[cause\]:) (.+)")
+_NODE_WRAPPER = regex(r"  cause: (.+)")  # node wraps what a test threw in an error of its own
 _NODE_WRAPPER_TYPE = "testCodeFailure"
-_INCIDENTAL = re.compile(r"/\S*/|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b|\d+")
+_INCIDENTAL = regex(r"/\S*/|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b|\d+")
 
 
 class JvmFrame(NamedTuple):

@@ -13,6 +13,7 @@ exports.hearRunner = () => tell("runner", "node", { filtered: isFiltered });
 
 exports.hearFile = () => {
   const file = new File(nameOfFile(process.argv[1]));
+  if (file.only && !file.only.has(file.name) && !file.holdsAChosenTest(file.name)) process.exit(0);
   hideFromTests();
   const hook = createHook({
     init(_id, type, _trigger, resource) {
