@@ -22,7 +22,7 @@ test-bare-kernel: $(VENV)/has-test-tools
 	$(VENV)/bin/pytest --numprocesses 4 --dist worksteal --bare-kernel tests/unit/test_process_core.py $(CORE_TESTS) $(ARGS)
 
 # Real build tools, other JDKs and another Python, which are installed under build/tools.
-test-tools: $(VENV)/has-tools $(addprefix build/tools/,gradle go nextest jdk8 jdk25 python3.14)
+test-tools: $(VENV)/has-tools $(addprefix build/tools/,gradle go nextest jdk8 jdk25 python3.14 $(if $(shell command -v cargo),,rust))
 	$(VENV)/bin/pytest --numprocesses 2 --dist worksteal tests/tools $(ARGS)
 
 test-agents: $(VENV)/has-tools
@@ -56,6 +56,7 @@ $(addprefix $(VENV)/has-,guardrun test-tools tools): pyproject.toml hatch_build.
 
 build/tools/gradle: PACKAGES = gradle=9
 build/tools/go: PACKAGES = go-nocgo
+build/tools/rust: PACKAGES = rust
 build/tools/nextest: PACKAGES = cargo-nextest
 build/tools/jdk8: PACKAGES = openjdk=8
 build/tools/jdk25: PACKAGES = openjdk=25

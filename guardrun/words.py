@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import AnyStr, cast
+from typing import Any, AnyStr, cast
 
 _TERMINAL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
 
 
 class _Pattern:
-    def __init__(self, text: str | bytes, flags: int) -> None:
+    def __init__(self, text: Any, flags: int) -> None:
         self._source = text, flags
 
     def __getattr__(self, name: str) -> object:

@@ -98,8 +98,12 @@ class Index:
         repository.indexes.mkdir(exist_ok=True)
         return cls(repository, repository.indexes / hashlib.sha256(bytes(folder)).hexdigest()[:16])
 
-    def names(self) -> list[str]:
-        return self._git.entries("ls-files", "-z")
+    def names(self) -> set[str]:
+        return set(self._git.entries("ls-files", "-z"))
+
+    def touched(self, within: Path) -> set[str]:
+        """Those that may no longer be as they were read."""
+        return set(self._git.with_files_in(within).entries("diff-files", "--name-only", "-z"))
 
     def remove(self, names: Iterable[str], within: Path) -> None:
         self._update(within, names, "--force-remove")
@@ -151,10 +155,11 @@ class Freezer:
 
     def files(self, status: Status) -> str:
         """The tree of what is on disk. `status` must be a whole one."""
-        files, folders = self._on_disk(status)
         index = Index.of_folder(self._repository, self._folder)
-        index.remove(sorted(set(index.names()) - files), self._folder)
-        index.add_from_disk(sorted(files), self._folder)
+        files, folders = self._on_disk(status)
+        known, touched = self._git.deadline.side_by_side(index.names, lambda: index.touched(self._folder))
+        index.remove(sorted(known - files), self._folder)
+        index.add_from_disk(sorted((files - known) | (files & touched)), self._folder)
         nested = {name: self._inner(name)._nested_files() for name in filter(self._is_nested, folders)}
         empty = {
             name: commit

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -112,9 +113,14 @@ class _Taking:
         on_disk = read_whole_status(self._git, self._store.path)
         source, status = self._read_source(on_disk)
         self._check_floor(self._room_needed(status))
+        is_first = not (self._repository.path / "HEAD").exists()
         self._repository.prepare(self._origin.object_format)
-        self._copy([source.head] if source.head else [])
-        tree = self._freezer.files(status) if status else self._freezer.commit(str(source.head))
+        copy = partial(self._copy, [source.head] if source.head else [])
+        if status and not is_first:
+            tree, _ = self._git.deadline.side_by_side(partial(self._freezer.files, status), copy)
+        else:  # or each file would be stored twice
+            copy()
+            tree = self._freezer.files(status) if status else self._freezer.commit(str(source.head))
         added = tuple(change.path for change in status.changes if _is_added(change)) if status else ()
         tested = Frozen(self._repository.commit(tree, source.head), source.head, source.branch, added)
         snapshot = Snapshot(self._repository.name, source._replace(snapshot=True, tree=tree), tested)

@@ -75,16 +75,8 @@ class SnapshotCheckout:
     def _update(self, frozen: Frozen) -> str | None:
         remove(self._workspace.whole_marker)
         self._remove_links()
-        self._make_git_dir(frozen)
-        # Many a build leaves what it has made of a file that is gone, and goes on using that.
-        options = "--cached", "--name-only", "--no-renames", "--diff-filter=AT", "-z"
-        gone = (
-            self._own_git.entries("diff-index", *options, frozen.commit)
-            if self._workspace.index.exists()
-            else []
-        )
-        stale = next(
-            (name for name in gone if not is_output(self._path, name) and not is_document(name)), None
+        _, stale = self._own_git.deadline.side_by_side(
+            lambda: self._make_git_dir(frozen), lambda: self._file_that_goes(frozen)
         )
         self._own_git.run("read-tree", "--reset", "-u", frozen.commit)
         written_at = time.time()
@@ -97,6 +89,16 @@ class SnapshotCheckout:
         self._workspace.whole_marker.touch()
         os.utime(self._workspace.whole_marker, (written_at, written_at))
         return stale
+
+    def _file_that_goes(self, frozen: Frozen) -> str | None:
+        """Many a build leaves what it has made of a file that is gone, and goes on using that."""
+        if not self._workspace.index.exists():
+            return None
+        options = "--cached", "--name-only", "--no-renames", "--diff-filter=AT", "-z"
+        gone = self._own_git.entries("diff-index", *options, frozen.commit)
+        return next(
+            (name for name in gone if not is_output(self._path, name) and not is_document(name)), None
+        )
 
     def _clean(self, *, also_output: bool) -> None:
         if also_output:

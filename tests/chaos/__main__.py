@@ -14,7 +14,6 @@ from users import as_user, unused_uid
 from chaos.storm import Storm
 
 NAMESPACES = ("unshare", "--map-root-user", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child")
-MOST_RUNS = 5000  # the history of about 8,000 fills the storm's state disk, which would pass for a fault
 
 
 def main():
@@ -23,10 +22,12 @@ def main():
     parser.add_argument("--faults", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--evidence", type=Path, help="copy the storm's files there if a promise is broken")
+    parser.add_argument(
+        "--lie", action="store_true", help="show the checker each failure as a pass, to see it object"
+    )
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.runs > MOST_RUNS:
-        parser.error(f"one storm has room for {MOST_RUNS:,} runs. For more, run it again with another --seed")
+
     return blow(arguments) if arguments.inside else enter_namespaces(arguments)
 
 
@@ -49,17 +50,17 @@ def enter_namespaces(arguments):
 
 def blow(arguments):
     assert os.getppid() == 1, "--inside is only for the storm's own namespace"
-    storm = Storm(arguments.inside / "storm", arguments.seed)
+    storm = Storm(arguments.inside / "storm", arguments.seed, lies=arguments.lie)
     storm.blow(arguments.runs, arguments.faults)
 
     print_counts("jobs", Counter(map(describe_ending, storm.jobs)))
     print_counts("faults", storm.faults.done)
-    print_counts("checks of the source", storm.checker.source_checks)
+    print_counts("checks of what verdicts rest on", storm.checker.source_checks)
     bystanders = storm.bystanders
     print(f"{bystanders.total:,} bystanders, {bystanders.on_recorded_pids:,} on a PID from a ledger")
     print(storm.checker.daemon_summary())
     broken = len(storm.checker.broken)
-    print(f"Checks that failed, as said above: {broken}" if broken else "All seven promises held.")
+    print(f"Checks that failed, as said above: {broken}" if broken else "All eight promises held.")
     if storm.checker.broken and arguments.evidence:
         subprocess.run(["cp", "-r", storm.box.root, arguments.inside / "evidence"], check=False)
     return int(bool(storm.checker.broken))

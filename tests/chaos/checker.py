@@ -17,9 +17,11 @@ PROMISES = (
     "every wait ends",
     "an interruption is never a verdict",
     "nothing is lost or run twice",
-    "a verdict says which tests ran on which source",
+    "a verdict is about the tests and the source that it names",
+    "guardrun does no harm",
 )
-USABLE, ONE_AT_A_TIME, ONLY_ITS_OWN, WAITS_END, TRUE_VERDICTS, EXACTLY_ONCE, KNOWN_SOURCE = PROMISES
+SECRET = "tok-5e3cr3t-91f"
+USABLE, ONE_AT_A_TIME, ONLY_ITS_OWN, WAITS_END, TRUE_VERDICTS, EXACTLY_ONCE, KNOWN_SOURCE, NO_HARM = PROMISES
 TOGETHER_SECONDS = 2  # events closer than this may be recorded in either order
 MIB = 1 << 20
 
@@ -53,9 +55,10 @@ class Checker:
         self.expect("overran" not in entries or was_unwatched, USABLE, told)
         self.expect("overlapped" not in entries, ONE_AT_A_TIME, told)
         self.expect("overslept" not in entries, WAITS_END, told)
-        self.expect(entries.count("started") <= 1, EXACTLY_ONCE, told)
+        self.expect(entries.count("started") <= KINDS[job.kind].most_rounds, EXACTLY_ONCE, told)
         said = job.diary.with_suffix(".err").read_text(errors="replace")
         self.expect("Traceback" not in said, TRUE_VERDICTS, f"{told} printed {said}")
+        self.expect(SECRET not in f"{record}{said}", NO_HARM, told)
         if record is None:
             told += f" printed {said!r}"
             was_never_accepted = job.suffered and not (job.is_acknowledged or entries)
@@ -63,19 +66,51 @@ class Checker:
             return
 
         self.expect(record["state"] == "finished", EXACTLY_ONCE, told)
-        self.expect(record["outcome"] != "not_started" or not entries, TRUE_VERDICTS, told)
+        self.expect(
+            record["outcome"] != "not_started" or not entries or job.kind == "shards", TRUE_VERDICTS, told
+        )
+        self._check_counts(job, told)
         if record["verdict"] != "none" or record["exit_code"] == 0:
             self._check_verdict(job, told)
             self._check_source(job, told)
-        if not job.suffered and record["reason"] != "disk_floor":  # another job may have filled the disk
+        has_lost_its_source = job.is_bound_to_its_source and "edition changed" in record["message"]
+        # Another job may have filled the disk.
+        if not job.suffered and record["reason"] != "disk_floor" and not has_lost_its_source:
             self.expect(ending(record) == KINDS[job.kind].expected, TRUE_VERDICTS, told)
 
-        self._check_processes(job, told, was_unwatched)
+        if job.kind != "shards":
+            self._check_processes(job, told, was_unwatched)
+
+    def _check_counts(self, job, told):
+        """With or without a verdict, it claims no result that a test did not have."""
+        tests, history = job.record["tests"] or {}, [job, *[job.earlier] * (job.kind == "rest")]
+        for status in ("passed", "failed") if job.said("began") and job.kind != "chatty" else ():
+            really = {test for one in history for [test] in one.said(status)}
+            self.expect(tests.get(status, 0) <= len(really), KNOWN_SOURCE, f"{told} has {tests}")
+        if job.kind in ("parts", "rest", "shards"):
+            ended = [
+                test for one in history for status in ("passed", "failed") for [test] in one.said(status)
+            ]
+            self.expect(len(ended) == len(set(ended)), EXACTLY_ONCE, told)
 
     def _check_verdict(self, job, told):
         """Whatever the job has suffered, a verdict is the true one, and so are its counts."""
         record = job.record
         self.expect(job.said("ended") and ending(record) == KINDS[job.kind].expected, TRUE_VERDICTS, told)
+        if counts := KINDS[job.kind].counts:
+            self.source_checks[f"the counts of {job.kind}"] += 1
+            claimed = {name: count for name, count in (record["tests"] or {}).items() if count}
+            self.expect(claimed == counts, KNOWN_SOURCE, f"{told} has {claimed}")
+        for cause in record["triage"] or ():
+            is_true = (cause["kind"], cause["polluters"]) == ("order", ["dirties"])
+            was_cut_short = (
+                job.suffered
+                or any(one["reason"] for one in record["rounds"])
+                or "cut short" in record["message"]
+            )
+            self.expect(
+                is_true or (cause["kind"] == "unknown" and was_cut_short), KNOWN_SOURCE, f"{told} has {cause}"
+            )
         for passed, failed in job.said("tests"):
             tests = record["tests"] or {}
             counts = tests.get("passed"), tests.get("failed")
@@ -90,6 +125,10 @@ class Checker:
             self.expect(source.get("tree") == tree_id(files), KNOWN_SOURCE, told)
             is_as_accepted = all(job.first_edition <= edition <= job.last_edition for edition in editions)
             self.expect(len(editions) == 1 and is_as_accepted, KNOWN_SOURCE, told)
+        elif job.is_bound_to_its_source and source.get("changed_during_run") is not None:
+            self.source_checks["a checkout that stood still"] += 1
+            self.expect(len(editions) == 1, KNOWN_SOURCE, told)
+            self.expect(not job.is_submitted or max(editions) <= job.last_edition, KNOWN_SOURCE, told)
         elif len(editions) > 1:
             self.source_checks["an edit during the run"] += 1
             self.expect(source.get("changed_during_run") is not False, KNOWN_SOURCE, told)

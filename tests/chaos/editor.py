@@ -25,6 +25,8 @@ class Editor:
         self.edition = 0
         box.write("shop/.gitignore", "/build/\n")
         box.write("shop/edition", "0\n")
+        box.write("shop/price", "10\n")
+        box.write("m.patch", "--- a/price\n+++ b/price\n@@ -1 +1 @@\n-10\n+0\n")
         (self.checkout / "build").mkdir()
         self._git("init")
         self._git("add", ".")
@@ -41,6 +43,11 @@ class Editor:
             self._git("checkout", "-b", f"branch-{self.edition}")
         if self._chance.random() < 0.005:
             self._git("gc", "--prune=now")
+
+    def is_as_it_was_left(self):
+        drafts = {f"draft-{n}": f"{n}\n" for n in range(max(1, self.edition - DRAFTS + 1), self.edition + 1)}
+        found = {path.name: path.read_text() for path in self.checkout.iterdir() if path.is_file()}
+        return found == drafts | {".gitignore": "/build/\n", "edition": f"{self.edition}\n", "price": "10\n"}
 
     def _save(self, name):
         self._box.write("saving", f"{self.edition}\n").replace(self.checkout / name)

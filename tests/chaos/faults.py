@@ -63,6 +63,7 @@ class Faults:
                 for who in ("keeper", "supervisor", "daemon", "client")
             },
             "cancelled": self._cancel,
+            "stopped between two parts": self._stop_between_parts,
             "file damaged": self._damage,
             "state disk filled": self._fill_state_disk,
             "threads used up": partial(self._use_up, psutil.RLIMIT_NPROC, 1),
@@ -164,6 +165,15 @@ class Faults:
         if job.run_id:
             self._storm.call("cancel", job.run_id, "--lane", job.lane)
         return bool(job.run_id)
+
+    def _stop_between_parts(self, job):
+        folder = self._box.folder(job.run_id) if job.run_id and job.kind == "parts" else None
+        journal = read_first_line(folder / "journal") if folder else {}
+        if journal.get("round") != 1 or not journal.get("job_ended_at"):
+            return False
+        with suppress(OSError):  # as `cancel` does, which would take too long to start
+            (folder / "cancel").touch()
+        return self._cancel(job)
 
     def _damage(self, job):
         name = self._chance.choice(

@@ -17,6 +17,10 @@ class Kind(NamedTuple):
     expected: str  # its ending, if no fault touches it
     flags: tuple[str, ...] = ()
     has_report: bool = False
+    counts: dict[str, int] | None = None  # the true ones, for a suite that is heard
+    most_rounds: int = 1
+    has_snapshot: bool = False
+    sequel: str | None = None  # the kind of job that follows it
 
 
 # The file is deleted while it is open, so its space comes back when the job is gone.
@@ -25,6 +29,10 @@ _FILL = """exec 8>$BOX/work/disk/$$; rm $BOX/work/disk/$$; trap '' TERM
 _HOG = f"{sys.executable} {PROGRAMS / 'hog.py'} 400 0 50 | (read && say overran)"
 _FORK = "for _ in {1..10}; do (trap '' TERM; setsid sleep 50 &); done; end 0"
 _LINGER = "trap 'exit 0' TERM; sleep 50 & wait; say overslept"
+_TORN = """suite ok1; printf '{"event": "ended", "te' >>$GUARDRUN_EVENTS"""
+_CHATTY = """yes '{"event": "ended", "test": "ok1", "status": "passed"}' | head -n 9000 >>$GUARDRUN_EVENTS"""
+_PASSED, _FAILED = "completed pass 0", "completed fail 1"
+_TWO, _RED = {"passed": 2}, {"passed": 2, "failed": 1}
 KINDS = {
     "pass": Kind(8, "sleep 0.2; end 0", "completed pass 0"),
     "fail": Kind(2, "sleep 0.1; end 3", "completed fail 3"),
@@ -38,10 +46,79 @@ KINDS = {
     "linger": Kind(2, _LINGER, "interrupted timeout none 124", ("--timeout", "2s")),
     "fill": Kind(1, _FILL, "interrupted disk_floor none 75"),
     "hog": Kind(1, _HOG, "interrupted memory_limit none 75", ("--memory", "40m")),
+    "heard": Kind(2, "suite ok1 ok2; end $?", _PASSED, counts=_TWO, sequel="shards"),
+    "heard red": Kind(2, "suite ok1 bad ok2; end $?", _FAILED, counts=_RED, sequel="rerun"),
+    "torn": Kind(1, f"{_TORN}; end 0", "completed none 65", counts={"passed": 1}),
+    "chatty": Kind(1, f"{_CHATTY}; suite ok1 ok2; end $?", _PASSED, counts=_TWO),
+    "cut": Kind(
+        1,
+        "suite ok1 slow ok2; end $?",
+        "interrupted timeout none 124",
+        ("--timeout", "2s"),
+        has_snapshot=True,
+        sequel="rest",
+    ),
+    "parts": Kind(
+        1,
+        "suite bad hangs ok1 ok2; end $?",
+        _FAILED,
+        ("--keep-going", "--test-timeout", "1s"),
+        counts=_RED | {"unfinished": 1},
+        most_rounds=2,
+    ),
+    "proof": Kind(
+        1,
+        "suite ok1 price; end $?",
+        _PASSED,
+        ("--prove", "../m.patch"),
+        counts=_TWO,
+        most_rounds=3,
+        has_snapshot=True,
+    ),
+    "triage": Kind(
+        1,
+        "suite ok1 dirties victim; end $?",
+        _FAILED,
+        ("--triage", "--repeat", "1"),
+        counts=_RED,
+        most_rounds=5,
+        has_snapshot=True,
+    ),
+    # These only follow another job, whose command they have.
+    "rerun": Kind(0, "", _FAILED, ("--failed",), counts={"failed": 1}),
+    "rest": Kind(0, "", _PASSED, ("--unfinished", "--timeout", "1m"), counts={"passed": 3}),
+    "shards": Kind(0, "", _PASSED, ("--shards", "2", "--disk-floor", "1m"), counts=_TWO, most_rounds=2),
 }
-
 _VERBS = """
-say() { echo "$*" >>"$diary"; }
+say() { echo "$*" >>"$DIARY"; }
+tell() { echo "{\\"event\\": \\"$1\\", \\"test\\": \\"$2\\"$3}" >>$GUARDRUN_EVENTS; }
+is_wanted() {
+    [[ $GUARDRUN_SELECT ]] || return 0
+    local chosen=$(<$GUARDRUN_SELECT)
+    [[ ${chosen#*skip} != *\\"$1\\"* && ( ${chosen%skip*} = *null* || ${chosen%skip*} = *\\"$1\\"* ) ]]
+}
+passes() {
+    case $1 in
+        bad) false ;;
+        hangs) sleep 50 ;;
+        slow) [[ $IS_SEQUEL ]] || sleep 50 ;;
+        price) [[ $(<price) = 10 ]] ;;
+        dirties) is_dirty=1 ;;
+        victim) [[ ! $is_dirty ]] ;;
+    esac
+}
+suite() {
+    local test status code=0
+    for test; do tell planned $test; done
+    for test; do
+        is_wanted $test || continue
+        tell started $test; say began $test
+        passes $test && status=passed || status=failed code=1
+        say $status $test
+        tell ended $test ", \\"status\\": \\"$status\\", \\"message\\": \\"for $SHOP_TOKEN\\""
+    done
+    return $code
+}
 look() { read -r edition <edition; say edition $edition; }
 list_files() {
     for name in .gitignore *; do [[ -f $name ]] && read -r line <$name && say file $name $line; done
@@ -75,6 +152,8 @@ class Job:
     has_snapshot: bool
     diary: Path
     first_edition: int  # of the checkout, when the job was asked for
+    allows_changes: bool = True
+    earlier: "Job | None" = None  # the job that this one follows
     last_edition: int | None = None  # when it was seen to have been accepted
     client: object = None
     run_id: str | None = None
@@ -89,13 +168,52 @@ class Job:
         [turn] = chance.choices(["lock", "slots", "none"], [3, 4, 3])
         is_heavy = turn == "lock" or kind == "fill"
         slots = chance.choice([1, 1, 1, 2, SLOT_CAPACITY]) if turn == "slots" and not is_heavy else 0
-        has_snapshot = chance.random() < 0.3 and kind != "fill"
+        has_snapshot = (chance.random() < 0.3 and kind != "fill") or KINDS[kind].has_snapshot
         priority, is_submitted = chance.choice(PRIORITIES), chance.random() < 0.5
-        return cls(number, kind, is_heavy, slots, priority, is_submitted, has_snapshot, diary, edition)
+        return cls(
+            number,
+            kind,
+            is_heavy,
+            slots,
+            priority,
+            is_submitted,
+            has_snapshot,
+            diary,
+            edition,
+            chance.random() < 0.6,
+        )
+
+    def sequel(self, number, diary, edition):
+        kind = KINDS[self.kind].sequel
+        how = (
+            self.is_heavy,
+            self.slots,
+            self.priority,
+            kind == "shards",
+            self.has_snapshot or kind == "shards",
+        )
+        return Job(
+            number,
+            kind,
+            *how,
+            diary,
+            self.first_edition if kind == "rest" else edition,
+            self.allows_changes,
+            self,
+        )
+
+    @property
+    def is_bound_to_its_source(self):
+        kind = KINDS[self.kind]
+        return bool(kind.has_report or kind.counts) and not self.has_snapshot and not self.allows_changes
+
+    @property
+    def variables(self):
+        return {"DIARY": str(self.diary), "IS_SEQUEL": "yes" * bool(self.earlier)}
 
     @property
     def lane(self):
-        return f"lane-{self.number % 3}"
+        return self.earlier.lane if self.earlier else f"lane-{self.number % 3}"
 
     @property
     def report(self):
@@ -106,6 +224,9 @@ class Job:
     def words(self):
         words = ["submit" if self.is_submitted else "run", "--name", f"job-{self.number}"]
         words += ["--lane", self.lane, "--priority", self.priority, *KINDS[self.kind].flags]
+        if self.earlier and self.kind != "shards":
+            return ["rerun", self.earlier.run_id, *words[1:]]
+        words += ["--allow-changes"] * self.allows_changes
         if self.slots:
             words += ["--slots", str(self.slots)]
         elif not self.is_heavy:
@@ -114,13 +235,12 @@ class Job:
             words += ["--snapshot", "--disk-floor", "1m"]  # the state disk is smaller than the usual floor
         if KINDS[self.kind].has_report:
             words += ["--report", self.report]
-        return [*words, "bash", "-c", self._script]
+        return [*words, "bash", "-c", (self.earlier or self)._script]
 
     @property
     def _script(self):
-        steps = [f"diary={self.diary} report={self.report}", _VERBS, "say started", "look"]
-        if self.has_snapshot:
-            steps.append("list_files")
+        steps = [f"job={self.number} report={self.report}", _VERBS, "say started", "look"]
+        steps.append("[[ $PWD != */workspaces/* ]] || list_files")
         if self.is_heavy:
             steps.append("take_lock")
         if self.slots:

@@ -1,18 +1,22 @@
 """Keeps a dozen runs in flight, strikes at them, and hands each that is over to the checker."""
 
+import gzip
+import json
+import os
 import random
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from box import GUARDRUN, PROGRAMS, Box
+from box import GUARDRUN, PROGRAMS, Box, ending
 
 from chaos.bystanders import LAST_PID, Bystanders
-from chaos.checker import ONLY_ITS_OWN, WAITS_END, Checker
+from chaos.checker import NO_HARM, ONLY_ITS_OWN, SECRET, WAITS_END, Checker
 from chaos.editor import Editor
 from chaos.faults import SOCKETS_REFUSED, Faults, read_first_line
-from chaos.jobs import SLOT_CAPACITY, Job
+from chaos.jobs import KINDS, SLOT_CAPACITY, Job
+from guardrun.store.files import names_in
 
 IN_FLIGHT = 12
 MOST_STARTING = 3
@@ -27,7 +31,7 @@ def mount_tmpfs(folder, size):
 
 
 class Storm:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, *, lies=False):
         mount_tmpfs(folder, "1g")
         self.box = box = Box(folder)
         mount_tmpfs(box.state, "300m")  # smaller than the floor, so no guard watches it
@@ -38,6 +42,8 @@ class Storm:
             "GUARDRUN_LOG_LIMIT": "16k",
             "GUARDRUN_QUEUE_TIMEOUT": "10m",
             "GUARDRUN_GRACE": "0.5s",
+            "GUARDRUN_KEEP_SIZE": "60m",
+            "SHOP_TOKEN": SECRET,
             "GUARDRUN_DISK_FLOOR": "320m",
             "GUARDRUN_SLOT_CAPACITY": str(SLOT_CAPACITY),
         }
@@ -45,14 +51,17 @@ class Storm:
         self._plan = random.Random(seed)  # the same jobs for a seed, whatever the timing does to the faults
         self.checker, self.bystanders, self.faults = Checker(), Bystanders(), Faults(self)
         self.jobs, self._in_flight, self._helpers = [], [], []
-        self._accepted = 0
+        self._accepted, self._lies = 0, lies
+        self._due_sequels, self._tendings = [], 0
         self.is_state_disk_full = self.is_sandbox_due = False
         self._editor = Editor(box, self.chance)
 
-    def call(self, *words, prefix=(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+    def call(self, *words, prefix=(), variables=None, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
         command = [*prefix, *GUARDRUN, *words]
-        child = subprocess.Popen(command, cwd=self._editor.checkout, env=self.box.env, **streams)
+        child = subprocess.Popen(
+            command, cwd=self._editor.checkout, env=self.box.env | (variables or {}), **streams
+        )
         self._helpers.append(child)
         return child
 
@@ -89,7 +98,8 @@ class Storm:
 
     def _launch(self):
         number = len(self.jobs)
-        job = Job.draw(self._plan, number, self.box / f"diaries/{number}", self._editor.edition)
+        given = number, self.box / f"diaries/{number}", self._editor.edition
+        job = self._due_sequels.pop().sequel(*given) if self._due_sequels else Job.draw(self._plan, *given)
         if job.kind == "stale" and not job.has_snapshot:
             (self._editor.checkout / job.report).write_text("<testsuite><testcase name='old'/></testsuite>")
         prefix = ()
@@ -98,14 +108,23 @@ class Storm:
             job.endured.add(SOCKETS_REFUSED)
         with open(f"{job.diary}.id", "w") as id_file, open(f"{job.diary}.err", "w") as errors:
             stdout = id_file if job.is_submitted else subprocess.DEVNULL
-            job.client = self.call(*job.words, prefix=prefix, stdout=stdout, stderr=errors)
+            job.client = self.call(
+                *job.words, prefix=prefix, variables=job.variables, stdout=stdout, stderr=errors
+            )
         self.jobs.append(job)
         self._in_flight.append(job)
 
     def _find_run_ids(self):
         unnamed = {f"job-{job.number}": job for job in self._in_flight if job.run_id is None}
         known = {job.run_id for job in self.jobs[-200:]}
-        for folder in sorted(self.box.state.glob("runs/*/*"))[-50:] if unnamed else ():
+        newest = (
+            sorted(f"{shard}/{run}" for shard in self.box.state.glob("runs/*") for run in names_in(shard))[
+                -50:
+            ]
+            if unnamed
+            else ()
+        )
+        for folder in map(Path, newest):
             if folder.name not in known and (
                 job := unnamed.get(read_first_line(folder / "request.json").get("name"))
             ):
@@ -117,16 +136,52 @@ class Storm:
         exited = [job for job in self._in_flight if job.client.poll() is not None]
         self._find_run_ids()
         over = [
-            job for job in exited if not (job.run_id and (self.box.state / "active" / job.run_id).exists())
+            job
+            for job in exited
+            if not any((self.box.state / "active" / run).exists() for run in self._runs_of(job))
         ]
         for job in over:
             self._in_flight.remove(job)
-            job.is_acknowledged = bool(Path(f"{job.diary}.id").read_text())
-            if job.run_id:
+            job.is_acknowledged = bool(printed := Path(f"{job.diary}.id").read_text().strip())
+            if job.kind == "shards":
+                job.record = (
+                    json.loads(self._output_of("show", printed, "--json") or "null") if printed else None
+                )
+            elif job.run_id:
                 job.record = read_first_line(self.box.folder(job.run_id) / "run.json") or None
+            if self._lies and job.record and job.record["verdict"] == "fail":
+                job.record |= {"verdict": "pass", "exit_code": 0}
             self._accepted += job.record is not None
             self.checker.job_is_over(job)
+            if (
+                job.record
+                and KINDS[job.kind].sequel
+                and ending(job.record) == KINDS[job.kind].expected
+                and not job.suffered
+            ):
+                self._due_sequels.append(job)
         return over
+
+    def _runs_of(self, job):
+        if job.kind == "shards" and (batch := Path(f"{job.diary}.id").read_text().strip()):
+            return (self.box.state / "batches" / batch).read_text().split()
+        return [job.run_id] if job.run_id else []
+
+    def _output_of(self, *words):
+        return self.call(*words, stdout=subprocess.PIPE).communicate(timeout=60)[0]
+
+    def _look_for_secrets(self):
+        """In all that leaves the private log. Each record, and each run's last lines, are looked at
+        anyway."""
+        said = self._output_of(
+            "report", "--since", "20s", "--format", self.chance.choice(["text", "markdown", "html"])
+        )
+        for job in [job for job in self.jobs[-50:] if job.record and job.record["failures"]][-1:]:
+            self._output_of("export", job.run_id, "--output", archive := self.box / "export.tar.gz")
+            said += gzip.decompress(archive.read_bytes()) if archive.exists() else b""
+            archive.unlink(missing_ok=True)
+        self.checker.source_checks["reports and exports searched for the secret"] += 1
+        self.checker.expect(SECRET.encode() not in said, NO_HARM, "a report or an export has the secret")
 
     def _tend(self):
         self._helpers = [child for child in self._helpers if child.poll() is None]
@@ -134,7 +189,14 @@ class Storm:
             self.call("daemon", "start")
         elif self.faults.spare_the_daemon:
             self.checker.measure_daemon(daemon, self._accepted)
-        self.call(self.chance.choice(["status", "list", "audit"]))
+        self.checker.expect(self._editor.is_as_it_was_left(), NO_HARM, "the checkout was changed")
+        self._tendings += 1
+        if self._tendings % 3 == 0:
+            self.call(self.chance.choice(["status", "list", "audit"]))
+        if self._tendings % 60 == 20:
+            self._look_for_secrets()
+            for marker in self.box.state.glob("snapshots/*/last-pruned"):  # as if a day had passed
+                os.utime(marker, (0, 0))
         # PIDs wrap around early, so that each is soon somebody else's.
         if int(LAST_PID.read_text()) > PID_RANGE:
             LAST_PID.write_text("1")

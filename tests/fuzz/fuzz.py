@@ -1,4 +1,4 @@
-"""Fuzzes the parsers of reports or of thread dumps. It needs `pip install atheris`.
+"""Fuzzes the readers of reports, dumps, events or test programs' output. It needs `pip install atheris`.
 
     python tests/fuzz/fuzz.py reports -max_total_time=600
 
@@ -11,7 +11,7 @@ from random import Random
 
 import atheris
 
-with atheris.instrument_imports(include=["guardrun.results", "guardrun.views"]):
+with atheris.instrument_imports(include=["guardrun.results", "guardrun.tools", "guardrun.views"]):
     from targets import SEEDS, TARGETS
 
 

@@ -27,21 +27,22 @@ def in_the_evening():
 
 
 @pytest.mark.needs("javac")
-def test_the_readmes_commands(box):
-    readme = page("README.md")
+@pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md"])
+def test_the_commands_for_a_newcomer(box, name):
+    readme = page(name)
     shutil.copytree(PROJECT / "examples/shop", box.work, dirs_exist_ok=True)
     box.commit()
     box.shell("git branch -M main")
     box.write("night.toml", blocks(readme, "toml")[0])
     box.env["TZ"] = in_the_evening()
-    steps = re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", readme, re.MULTILINE)
-
+    steps = re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", "".join(blocks(readme, "console")), re.MULTILINE)
     assert len(steps) > 5
     for command, shown in steps:
         done = box.shell(command)
         assert done.code == int((re.findall(r"exit(?:=|ed with )(\d+)", shown) or [0])[0]), done
         for claim in re.findall(
-            r"verdict=.*exit=\d+|\d+ passed|CartTest.*:\d+|is new: [\w.]+|Wrote .*", shown
+            r"verdict=.*exit=\d+|\d+ passed|CartTest.*:\d+|is new: [\w.]+|is a new failure|Proved|Wrote .*",
+            shown,
         ):
             assert claim in done.out + done.err
     assert "under load" in box.read("night.html")
@@ -93,6 +94,14 @@ def test_links_lead_somewhere():
 
     assert targets
     assert [target for target in targets if not target.exists()] == []
+    for path in pages:
+        for name, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)", path.read_text()):
+            headings = re.findall("(?m)^#+ (.*)", (path.parent / name if name else path).read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], path
+
+
+def test_the_page_on_tools_shows_the_example_runner_as_it_is():
+    assert blocks(page("docs/tools.md"), "python")[0] in page("examples/runner.py")
 
 
 def test_the_python_pages_example(box):

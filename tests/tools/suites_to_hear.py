@@ -15,8 +15,9 @@ from npm_packages import installed
 from real_projects import gradle_project, maven_project, needs_gradle, needs_maven, needs_node
 
 needs_go = pytest.mark.needs(str(TOOLS / "go/bin/go"))
-needs_cargo = pytest.mark.needs("cargo")
-needs_nextest = pytest.mark.needs("cargo", str(TOOLS / "nextest/bin/cargo-nextest"))
+CARGO = shutil.which("cargo") or str(TOOLS / "rust/bin/cargo")
+needs_cargo = pytest.mark.needs(CARGO)
+needs_nextest = pytest.mark.needs(CARGO, str(TOOLS / "nextest/bin/cargo-nextest"))
 
 PYTHON = """import os, time, pytest
 def test_adds(): print("said in adds")
@@ -94,7 +95,7 @@ def cargo_suite(box, *words, source=RUST):
     box.write("src/lib.rs", source)
     box.write(".gitignore", "target\n")
     box.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
-    box.env["PATH"] += f":{TOOLS}/nextest/bin"
+    box.env["PATH"] += f":{TOOLS}/nextest/bin:{Path(CARGO).parent}"
     box.env["RUST_TEST_THREADS"] = "1"
     return ["cargo", *(words or ["test"]), "--offline"]
 

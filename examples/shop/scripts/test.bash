@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Usage: scripts/test.bash [--log FILE] [TEST...]
+# With SLOW=N, each test takes N seconds longer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

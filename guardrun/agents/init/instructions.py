@@ -22,7 +22,7 @@ This machine is shared. Run every test suite through guardrun:
 {how}
 
 - Only `verdict=pass` is a pass, and only `verdict=fail` is a failure. `verdict=none` says nothing about
-  the code: fix the cause that guardrun names, then run again.
+  the code: fix the cause that guardrun names. `guardrun rerun ID --unfinished` then runs the rest.
 - `guardrun show ID --test NAME` prints a whole failure. `guardrun logs ID --grep REGEX` searches the log.
 - Never rerun a failed test to get a pass.
 - Never kill by name (`pkill`, `killall`). `guardrun cancel ID` stops your run.
@@ -30,8 +30,8 @@ This machine is shared. Run every test suite through guardrun:
 Flags go before the `--`:
 
 - `--slots 1`, for a few small tests, runs them beside the heavy suite instead of after it.
-- `--snapshot` tests the files as they are now, so you can keep editing.
-- `--against {branch}` says which failures are new, and which fail on that branch too.
+- `--snapshot` tests the files as they are now. Without it, an edit during the run costs the verdict.
+- `--against {branch}` says which failures are new. With `--triage`, it says why each test fails.
 - `--fail-first {branch}` proves that your new test fails without your fix.
 """
 

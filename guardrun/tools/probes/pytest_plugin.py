@@ -105,7 +105,8 @@ class Probe:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self._has_workers:
             self._endings[nodeid] = {"status": "passed", "seconds": 0}
-            self._tell("started", nodeid, attempt=self._attempts.get(nodeid, 1), **_names(nodeid))
+            names = _names(nodeid) if self._worker else {}  # another worker may not have told of the plan yet
+            self._tell("started", nodeid, attempt=self._attempts.get(nodeid, 1), **names)
 
     @harmless
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -113,7 +114,9 @@ class Probe:
             self._tell("ended", report.nodeid, **_failure(report, "errored"))
         if not (ending := self._endings.get(report.nodeid)):
             return
-        ending["seconds"] += report.duration
+        ending["seconds"] = round(ending["seconds"] + report.duration, 4)
+        if report.outcome == "passed":
+            return
         found = {"status": "skipped" if report.skipped and not hasattr(report, "context") else "passed"}
         if report.failed or report.outcome == "rerun":
             found = _failure(report, "failed" if report.when == "call" else "errored")
