@@ -1,13 +1,14 @@
 """Follows a round's tests: publishes them for `status`, and holds them to test_timeout and fail_fast."""
 
 import json
+import sys
 import time
 from contextlib import suppress
 from functools import partial
 
 import anyio
 
-from guardrun.config.units import MIB
+from guardrun.config.units import KIB
 from guardrun.executor.local.supervision import Supervision
 from guardrun.guards.progress import check_tests
 from guardrun.host.clock import clock
@@ -23,7 +24,9 @@ from guardrun.tools.selection import Selection
 from guardrun.tools.tool import Watcher
 
 PAUSE = 0.2
-BYTES_AT_ONCE = MIB
+BYTES_AT_ONCE = 64 * KIB
+# While events are parsed, each system call of the other guards waits this long for the GIL: by default, 5 ms.
+THREAD_SWITCH_SECONDS = 0.0002
 LOOK_SECONDS = 30
 
 
@@ -54,6 +57,7 @@ class TestMonitor:
         self._processes = processes
 
     async def run(self) -> None:
+        sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         while True:
             await anyio.sleep(PAUSE)
             if self._is_listening and (hearing := self.hearing):
@@ -70,7 +74,7 @@ class TestMonitor:
         if not self._is_listening:  # asked after the size, so that nothing from after a stop is read
             return None
         is_behind = True
-        while is_behind and time.monotonic() < ends_at:
+        while is_behind and self._is_listening and time.monotonic() < ends_at:
             is_behind = hearing.catch_up(size, BYTES_AT_ONCE)
         if self._supervision.is_suspended:
             hearing.restart_clocks()
