@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _INSTALLED = ("/site-packages/", "/dist-packages/", "/node_modules/")
-
-
+_PROBES = os.path.realpath(f"{__file__}/../..")  # the state directory may lie in a checkout
 def install() -> None:
     tree, others = os.environ.get("GUARDRUN_CHECKOUT"), os.environ.get("GUARDRUN_OTHER_CHECKOUTS")
     if tree and others and not any(isinstance(finder, Redirector) for finder in sys.meta_path):
@@ -43,7 +42,7 @@ class Redirector:
             return None
         if any(
             prefix.startswith(f"{top}/") and real.startswith(f"{prefix}/")
-            for prefix in (sys.prefix, sys.base_prefix)
+            for prefix in (sys.prefix, sys.base_prefix, _PROBES)
         ):
             return None
         return self._tree + real[len(top) : -1]
