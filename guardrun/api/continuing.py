@@ -99,8 +99,9 @@ def unfinished_of(
     if (later := history.last_part(context.store, run)).id != run.id:
         raise Refusal(f"Run {later.id} has gone on with run {run.id}. Name that one.")
     table = suite_table(context.store, record)
+    nothing_left = f"Run {run.id} has no test left to run. `guardrun rerun {run.id}` runs them all again."
     if not table.outstanding and record.outcome is Outcome.COMPLETED:
-        raise Refusal(f"Run {run.id} has no test left to run. `guardrun rerun {run.id}` runs them all again.")
+        raise Refusal(nothing_left)
     if record.outcome is Outcome.COMPLETED and record.verdict is Verdict.NONE and table.failures:
         raise Refusal(f"The failures of run {run.id} are in doubt. Run the whole suite again.")
     if (table.takes_ids and context.settings.probes) or (request.shard and not table.results):
@@ -117,14 +118,12 @@ def unfinished_of(
         )
         table = whole([table, table.with_results(planned)])
     if not (rest := [table.chosen(test)._replace(id="") for test in table.outstanding]):
-        raise Refusal(f"Run {run.id} has no test left to run. `guardrun rerun {run.id}` runs them all again.")
+        raise Refusal(nothing_left)
     if "expect_tests" not in context.flags:
         context.settings = context.settings._replace(expect_tests=1)
-    return (
-        Table(table.results, fail_on_flaky=table.fail_on_flaky),
-        narrowed_like(run, request, context.settings.select, rest),
-        Selection(tuple(rest), is_required=True),
-    )
+    command = narrowed_like(run, request, context.settings.select, rest)
+    by_name = Table(table.results, fail_on_flaky=table.fail_on_flaky)
+    return by_name, command, Selection(tuple(rest), is_required=True)
 
 
 def _plans_for(context: Context, request: Request, source: Source | None) -> Iterator[Table]:

@@ -50,6 +50,7 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
         **{name: options[name] for name in Request._fields if name in options},
     )
     _check_options(request)
+    names_a_cluster = any(re.match("-M|--clusters?(=|$)", word) for word in settings.slurm_args)
     if not request.is_remote:
         _check_this_machine(request, environment)
     elif settings.on.startswith("slurm:") and not settings.slurm_spool:
@@ -57,13 +58,10 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
             "A Slurm run needs slurm_spool: a directory that the login host and the nodes share. "
             "Set it in ~/.config/guardrun/config.toml."
         )
-    elif settings.on.startswith("slurm:") and any(
-        re.match("-M|--clusters?(=|$)", word) for word in settings.slurm_args
-    ):
+    elif settings.on.startswith("slurm:") and names_a_cluster:
         raise Refusal(
             "slurm_args names another cluster, where guardrun cannot follow a job. Take --clusters out, "
-            "and use "
-            "that cluster's login host: --on slurm://LOGIN/PARTITION."
+            "and use that cluster's login host: --on slurm://LOGIN/PARTITION."
         )
     return request
 

@@ -31,8 +31,7 @@ class Rerun(NamedTuple):
 
 
 def plan_rerun(context: Context, reference: str, options: Mapping[str, Any]) -> Rerun:
-    """The context's flags go on top of the earlier run's settings. `options` may have `failed` and
-    `unfinished`."""
+    """The context's flags go on top of the earlier run's settings."""
     run = history.find(context, reference)
     record, earlier = run.record(), run.request()
     if is_in_a_workspace(context.store.path, earlier.cwd):
@@ -64,9 +63,8 @@ def plan_rerun(context: Context, reference: str, options: Mapping[str, Any]) -> 
             taken_over |= {"continues": run.id, "rerun_of": None, "shard": earlier.shard}
         else:
             table = failure_of(again, run)
-        return Rerun(
-            again, command, options | taken_over | as_first_round(run, table) | {"chosen": selection}
-        )
+        options |= taken_over | as_first_round(run, table)
+        return Rerun(again, command, options | {"chosen": selection})
     return Rerun(again, command, options | {"chosen": selection and selection._replace(is_same_source=False)})
 
 

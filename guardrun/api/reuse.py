@@ -24,13 +24,8 @@ from guardrun.words import listed
 LOOK_BACK_RUNS = 2000  # of all lanes
 # They decide when a run starts, or how long it is kept, and not what comes of it.
 _OF_THE_QUEUE = ("queue_timeout", "priority", "patience", "keep_days", "keep_size")
-_OF_THE_MACHINE = (
-    RUN,
-    QUEUE,
-    DISK,
-    MEMORY,
-    HISTORY,
-)  # groups of settings, which count for a key only if typed
+# These groups of settings count for a key only if they are typed.
+_OF_THE_MACHINE = (RUN, QUEUE, DISK, MEMORY, HISTORY)
 
 
 def asks_for_reuse(plan: Plan) -> bool:
@@ -102,9 +97,8 @@ def _differences(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -
         yield "another env"
     if now.ref and now.snapshot and then.snapshot and now.snapshot.tested.head != then.snapshot.tested.head:
         yield f"another commit for --ref {now.ref}"
-    if is_test_run(then, has_tests=run.record().tests is not None) and (
-        changed := _changed_since(context, plan, run, batch)
-    ):
+    is_about_source = is_test_run(then, has_tests=run.record().tests is not None)
+    if is_about_source and (changed := _changed_since(context, plan, run, batch)):
         yield f"other source: {listed(changed, 3)} changed since"
 
 
@@ -120,18 +114,15 @@ def _options_of(request: Request) -> dict[str, object]:
     # A batch's jobs name each other, and only get ids when they are stored.
     options["after"] = () if request.batch or request.shard else request.after
     options["kind"] = request.experiment.kind, None if request.shard else request.selection
-    return {**options, **_without_sources(request.experiment.data), **_settings_of(request)}
+    return {**_without_sources(request.experiment.data), **options, **_settings_of(request)}
 
 
 def _without_sources(data: Any) -> Any:
     """An experiment as it was asked for. Its commits change even with an untracked file."""
     if isinstance(data, dict):
         asked = {name: value for name, value in data.items() if name not in ("test_changes", "commits")}
-        return (
-            None
-            if "commit" in data
-            else {name: _without_sources(value) for name, value in asked.items() if value}
-        )
+        plain = {name: _without_sources(value) for name, value in asked.items() if value}
+        return None if "commit" in data else plain
     return [*map(_without_sources, data)] if isinstance(data, list) else data
 
 

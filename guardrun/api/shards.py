@@ -28,9 +28,7 @@ def submit_shards(
     context: Context, caller: Caller, command: Sequence[str], options: Mapping[str, Any]
 ) -> Batch:
     store, lane, key = context.store, context.settings.lane, options.get("key")
-    if other := next(
-        (name for name in ("repeat", "prove", "fail_first", "reuse", "chosen") if options.get(name)), None
-    ):
+    for other in filter(options.get, ("repeat", "prove", "fail_first", "reuse", "chosen")):
         flag = "--failed" if other == "chosen" else flag_for(other)
         raise Refusal(f"--shards runs one whole suite once, so it does not go with {flag}. Leave one out.")
     daemon.check_can_serve(context)
@@ -78,14 +76,11 @@ def _shares(context: Context, whole: Plan, count: int) -> list[Share]:
         runnable = table.with_results(
             test._replace(status=Status.passed, id="") for test in table.ran.values()
         )
-        chosen = [[*map(runnable.chosen, tests)] for tests in shares(runnable, count)]
-        found = [
-            (
-                narrowed_like(run, request, request.settings.select, tests),
-                Selection(tuple(tests), is_required=True),
-            )
-            for tests in chosen
-        ]
+        found = []
+        for share in shares(runnable, count):
+            tests = tuple(map(runnable.chosen, share))
+            narrowed = narrowed_like(run, request, request.settings.select, tests)
+            found.append((narrowed, Selection(tests, is_required=True)))
     else:
         raise Refusal(
             "This suite's runner cannot leave tests out, so no shard could take those that are new since "

@@ -12,6 +12,11 @@ from guardrun.store import batches
 from guardrun.store.run import Run
 from guardrun.store.state import Store
 
+_OF_THE_ENDING = (
+    *("outcome", "reason", "verdict", "exit_code", "message"),
+    *("job", "failures", "evidence", "hung", "cut_off"),
+)
+
 
 def is_sharded(store: Store, reference: str) -> bool:
     runs = batches.runs_of(store, reference)
@@ -64,20 +69,9 @@ def suite_of(store: Store, batch: str) -> tuple[Record, Table]:
     ending = ending_of_whole(table, endings, expected)
     for run in runs:
         ending = run.secrets().masked_in(ending)
-    shown = (
-        "outcome",
-        "reason",
-        "verdict",
-        "exit_code",
-        "message",
-        "job",
-        "failures",
-        "evidence",
-        "hung",
-        "cut_off",
-    )
+
     suite = suite._replace(state=State.FINISHED, finished_at=max(one.finished_at or "" for one in records))
-    return suite._replace(**{name: getattr(ending, name) for name in shown}), table
+    return suite._replace(**{name: getattr(ending, name) for name in _OF_THE_ENDING}), table
 
 
 def _common_to(records: Sequence[Record], batch: str) -> Record:

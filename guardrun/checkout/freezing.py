@@ -185,9 +185,8 @@ class Freezer:
         unsure = (unsure - deleted).union(name.rstrip("/") for name in status.untracked)
         found = {name for name in unsure if _is_file(self._folder / name)}
         submodules = {name for _, name in _SUBMODULE_ENTRY.findall(status.listing)}
-        return (set(_FILE_ENTRY.findall(status.listing)) - deleted - unsure) | found, (
-            unsure | submodules
-        ) - found
+        tracked = set(_FILE_ENTRY.findall(status.listing)) - deleted - unsure
+        return tracked | found, (unsure | submodules) - found
 
     def commit(self, commit: str) -> str:
         """The tree of what a checkout of the commit would hold. Its own tree must have been copied."""
@@ -227,11 +226,8 @@ class Freezer:
             git.run("checkout-index", "-z", "--stdin", input=terminated(converted))
             index.add_from_disk(converted, git.folder)
         drivers = {key.split(".", 1)[1].rpartition(".")[0] for key in config if key.startswith("filter.")}
-        self._add_filtered(
-            index,
-            {name: blobs[name] for name, kind, value in given if kind == "filter" and value in drivers},
-            commit,
-        )
+        filtered = {name: blobs[name] for name, kind, value in given if kind == "filter" and value in drivers}
+        self._add_filtered(index, filtered, commit)
 
     def _git_like_the_users(
         self, folder: Path, config: Mapping[str, str], own_rules: Path, commit: str
@@ -247,18 +243,13 @@ class Freezer:
         (folder / "git/HEAD").write_text(f"{commit}\n")
         with suppress(FileNotFoundError):
             shutil.copyfile(own_rules, folder / "git/info/attributes")
-        return Git.in_own(folder / "git", self._git.environment, self._git.deadline).with_files_in(
-            folder / "files"
-        )
+        git = Git.in_own(folder / "git", self._git.environment, self._git.deadline)
+        return git.with_files_in(folder / "files")
 
     def _add_filtered(self, index: Index, blobs: Mapping[str, str], commit: str) -> None:
         """Only the checkout has their real content."""
         present = [name for name in blobs if (self._folder / name).is_file()]
-        found = (
-            self._git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(present)))
-            if present
-            else ""
-        )
+        found = self._git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(present)))
         on_disk = dict(zip(present, found.split(), strict=True))
         if lacking := [name for name, blob in blobs.items() if on_disk.get(name) != blob]:
             raise Refusal(

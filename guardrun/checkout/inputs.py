@@ -110,9 +110,8 @@ def _differences(
         for name in () if is_new else set(os.listdir(target)).difference(names, SCRATCH):
             remove_any(Path(target, name))
         for name in names:
-            yield from _differences(
-                f"{source}/{name}", f"{target}/{name}", os.lstat(f"{source}/{name}"), is_new=is_new
-            )
+            inner = f"{source}/{name}"
+            yield from _differences(inner, f"{target}/{name}", os.lstat(inner), is_new=is_new)
 
 
 def _likeness(status: os.stat_result) -> tuple[int, ...]:
@@ -140,12 +139,10 @@ def _lend_environment(original: Path, lent: Path) -> None:
         rb"/[^\s'\"]*/" + re.escape(bytes(Path(original.name))) + rb"(?=/bin/python|['\"]?$)", re.M
     )
     for program in original.glob("bin/*"):
-        own = lent / "bin" / program.name
+        own, is_python = lent / "bin" / program.name, program.name.startswith("python")
         if program.is_symlink():
             own.symlink_to(os.readlink(program))
-        elif program.is_file() and (
-            program.stat().st_size <= LARGEST_SETTINGS or program.name.startswith("python")
-        ):
+        elif program.is_file() and (is_python or program.stat().st_size <= LARGEST_SETTINGS):
             content = program.read_bytes()
             own.write_bytes(content if b"\0" in content else made_in.sub(lambda _: bytes(lent), content))
             shutil.copymode(program, own)

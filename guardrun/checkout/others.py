@@ -53,10 +53,10 @@ class Others:
         # Not through the last link, which leads from a virtual environment to its Python.
         real = Path(os.path.realpath(text if os.path.isdir(text) else os.path.dirname(text)))
         real = real if os.path.isdir(text) else real / os.path.basename(text)
-        if (owner := self._owner(real)) is None or (
-            owner != self._asked.checkout and self._workspace and not is_program
-        ):
+        if (owner := self._owner(real)) is None:
             return text
+        if self._workspace and owner != self._asked.checkout and not is_program:
+            return text  # a sibling's file, which the user has named on purpose
         here = self._tree / real.relative_to(owner)
         if not os.path.lexists(here) and self._is_installed(real, owner, is_program):
             return text
@@ -80,16 +80,11 @@ class Others:
         return self.moved(program, is_program=True), *map(self._moved_within, rest)
 
     def _moved_within(self, word: str) -> str:
-        if (
-            os.path.lexists(whole := word.partition("=")[2] if word.startswith("-") else word)
-            and whole[:1] == "/"
-        ):
-            return word.removesuffix(whole) + self.moved(
-                whole, is_program=_is_program(whole)
-            )  # with any spaces
-        word = (
-            moved_text(word, self._asked.checkout, self._tree) if " " in str(self._asked.checkout) else word
-        )
+        whole = word.partition("=")[2] if word.startswith("-") else word
+        if whole.startswith("/") and os.path.lexists(whole):  # it may have spaces
+            return word.removesuffix(whole) + self.moved(whole, is_program=_is_program(whole))
+        if " " in str(self._asked.checkout):
+            word = moved_text(word, self._asked.checkout, self._tree)
         return _ABSOLUTE_PATH.sub(lambda found: self.moved(found[0], is_program=_is_program(found[0])), word)
 
     def environment(self) -> dict[str, str]:
@@ -126,11 +121,8 @@ class Others:
     def _unredirected(self, process: Process, cwd: Path) -> Iterator[str]:
         """The editable installs of a Python that runs without the probe, and that nothing else shadows."""
         words, variables = arguments(process.pid), environment(process.pid)
-        if (
-            not words
-            or not re.fullmatch(r"python[\d.]*", os.path.basename(words[0]))
-            or "guardrun" in words[1:4]
-        ):
+        is_python = words and re.fullmatch(r"python[\d.]*", os.path.basename(words[0]))
+        if not is_python or "guardrun" in words[1:4]:
             return
         is_isolated = bool({"-I", "-E"}.intersection(words[1:3]))
         folders = [] if is_isolated else variables.get("PYTHONPATH", "").split(":")

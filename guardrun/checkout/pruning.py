@@ -94,11 +94,8 @@ def _unsettled(store: Store, since: float) -> Iterator[Request]:
             record = run.record()
             if epoch(record.queued_at) < since - DAY:
                 return
-            if (
-                record.verdict is not Verdict.PASS
-                and record.finished_at
-                and epoch(record.finished_at) > since
-            ):
+            is_recent = record.finished_at and epoch(record.finished_at) > since
+            if is_recent and record.verdict is not Verdict.PASS:
                 yield run.request()
 
 

@@ -115,10 +115,8 @@ class Repository:
             replace_file(self.path / "config", (self.path / "config").read_bytes())  # now synced
             self.pruned_marker.touch()
             replace_file(self.path / "HEAD", b"ref: refs/guardrun/none\n")
-        if (
-            not (attributes := self.path / "info/attributes").exists()
-            or attributes.read_bytes() != _ATTRIBUTES
-        ):
+        attributes = self.path / "info/attributes"
+        if not attributes.exists() or attributes.read_bytes() != _ATTRIBUTES:
             replace_file(attributes, _ATTRIBUTES)
         self.used_marker.touch()
 

@@ -72,14 +72,9 @@ class Variants:
         if not (origin := Upstream.of(self._git)).can_be_copied() and commits:
             self._repository.copy_without_history(origin, commits)
         # Freezing each takes several calls of git, and changes nothing without submodules or conversions.
-        trees = self._repository.git.text(
-            "rev-parse", f"{base.commit}^{{tree}}", f"{base.head}^{{tree}}"
-        ).split()
-        if (
-            origin.can_be_copied()
-            and trees[0] == trees[1]
-            and not (self._git.folder / ".gitmodules").exists()
-        ):
+        trees = self._repository.git.text("rev-parse", f"{base.commit}^{{tree}}", f"{base.head}^{{tree}}")
+        is_plain = len(set(trees.split())) == 1 and not (self._git.folder / ".gitmodules").exists()
+        if is_plain and origin.can_be_copied():
             return tuple(Frozen(one, one) for one in commits)
         return tuple(self._frozen(self._freezer.commit(one), Frozen("", one)) for one in commits)
 

@@ -70,7 +70,7 @@ class Dispatcher:
         """Take one look. Returns the seconds until the next, unless the daemon is woken first."""
         queue, store, reading = self._queue, self._store, Reading(self._queue)
         self._next_look = IDLE_SECONDS
-        arrival = store.last_arrival()
+        arrival = store.last_arrival() if self._unfinished else 0.0
         has_news = arrival != self._last_arrival or abs(time.time() - arrival) < ARRIVAL_SECONDS
         if has_news or time.monotonic() >= min(self._survey_at, self._first_expiry):
             self._last_arrival = arrival
@@ -101,9 +101,7 @@ class Dispatcher:
                 self._waiting[run_id] = entry
             else:
                 self._to_end.append(run_id)
-        for entry in sorted(
-            self._waiting.values(), key=lambda entry: rank(entry.id, entry.ticket, reading.now)
-        ):
+        for entry in sorted(self._waiting.values(), key=lambda one: rank(one.id, one.ticket, reading.now)):
             self._lines.setdefault(_line(entry), deque()).append(entry)
         rest = min(REST_PER_SURVEY * (time.process_time() - began), LONGEST_REST)
         self._survey_at = time.monotonic() + (rest if len(active) > SHORT_QUEUE else 0)

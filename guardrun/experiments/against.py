@@ -104,9 +104,8 @@ class Against(NamedTuple):
 
 
 def _by_side(played: Sequence[Played]) -> tuple[list[Played], list[Played]]:
-    return [one for one in played if one.step.role is Role.OWN], [
-        one for one in played if one.step.role is Role.BASE
-    ]
+    own = [one for one in played if one.step.role is Role.OWN]
+    return own, [one for one in played if one.step.role is Role.BASE]
 
 
 def _title(step: Step, side: str) -> str:

@@ -1,5 +1,4 @@
-"""The questions of triage, each a round of some tests on some source. A round without a verdict answers
-none."""
+"""The questions of triage, each a round of some tests. A round without a verdict answers none of them."""
 
 from collections import defaultdict
 from collections.abc import Generator, Sequence
@@ -35,12 +34,11 @@ class Inquiry:
         self._on_base: Played | None = None
 
     def causes(self) -> tuple[Cause, ...]:
-        return tuple(
-            self._found[test]
-            if examined is test
-            else self._found[examined]._replace(test=test.name, like=examined.name)
-            for test, examined in self._stand_ins.items()
-        )
+        def cause(test: Result, examined: Result) -> Cause:
+            found = self._found[examined]
+            return found if examined is test else found._replace(test=test.name, like=examined.name)
+
+        return tuple(cause(test, examined) for test, examined in self._stand_ins.items())
 
     def comparison(self, base_name: str) -> Comparison | None:
         """Of the failed tests alone, if the base has given an answer for all of them."""
@@ -53,9 +51,8 @@ class Inquiry:
     def script(self) -> Script:
         examined = [*dict.fromkeys(self._stand_ins.values())][:MOST_EXAMINED]
         yield from self._run_alone(examined)
-        if self._base and (
-            failing := [test for test in examined if self._found[test].kind is CauseKind.FAILS]
-        ):
+        failing = [test for test in examined if self._found[test].kind is CauseKind.FAILS]
+        if self._base and failing:
             yield from self._compare_with_base(failing)
         for test in examined:
             if self._found[test].runs and not self._found[test].failures:
@@ -81,10 +78,8 @@ class Inquiry:
         steady, agreeing = [*first], 0
         while len(steady) > 1 and agreeing < self._repeat - 1:
             played = yield self._step(steady, f"{len(steady)} failed tests together")
-            steady, agreeing = (
-                [test for test in steady if _has_failed(played, test) is first[test]],
-                agreeing + 1,
-            )
+            steady = [test for test in steady if _has_failed(played, test) is first[test]]
+            agreeing += 1
         for test in first:
             if test in steady:
                 self._note(test, runs=1 + agreeing, failures=(1 + agreeing) * first[test])
@@ -135,9 +130,8 @@ class Inquiry:
         step = self._step(self._failed, "on the base", self._base)._replace(role=Role.BASE)
         self._on_base = on_base = yield step
         if self._failed != [*tests] and any(_has_failed(on_base, test) is not False for test in tests):
-            on_base = yield self._step(
-                tests, "on the base", self._base
-            )  # without those that could pollute them
+            # Once more, without the tests that could pollute them.
+            on_base = yield self._step(tests, "on the base", self._base)
         answers = {test: answer for test in tests if (answer := _answer(on_base, test))}
         new = []
         for test, there in answers.items():
@@ -190,8 +184,7 @@ def _answer(played: Played, test: Result) -> Result | None:
 
 
 def _only_others_failed(played: Played) -> bool:
-    """Of the tests that were asked for. A file that does not load, or a build that fails, could hide this
-    one."""
+    """Only tests that were asked for. A file that does not load, or a broken build, could hide any test."""
     asked = {test.id or test.name for test in (played.step.selection or Selection()).only or ()}
     failed, tests = played.table.by_id.failed.values(), played.table.counts
     is_whole = bool(failed) and not tests.unfinished and not played.ending.build_error
@@ -224,8 +217,7 @@ def _bounds(known: dict[int, bool | None], count: int) -> tuple[int, int]:
 
 
 def _next_to_try(known: dict[int, bool | None], count: int) -> int | None:
-    """The middle of the longest stretch that is untried, so that commits that do not build cost few
-    rounds."""
+    """The middle of the longest untried stretch, so that commits that do not build cost few rounds."""
     good, bad = _bounds(known, count)
     tried = [good, *sorted(place for place in known if good < place < bad), bad]
     before, after = max(pairwise(tried), key=lambda ends: ends[1] - ends[0])

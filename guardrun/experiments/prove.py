@@ -88,8 +88,7 @@ class Prove(NamedTuple):
         return Conclusion(self._ending(played[-1].ending, trials, unproved), findings)
 
     def _ending(self, last: Round, trials: Sequence[Trial], unproved: Sequence[Round]) -> Round:
-        """`last` is a round on the run's own source, and `unproved` has the mutants' rounds that were not
-        red."""
+        """`last` is a round on the run's own source. `unproved` are the mutants' rounds that were not red."""
         if last.verdict is Verdict.PASS and not unproved:
             return last._replace(
                 message=f"Proved: the job passes, {self._what_went_red(trials)}, and it passes once restored."

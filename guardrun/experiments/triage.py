@@ -1,5 +1,4 @@
-"""`--triage`: after a failure, more rounds find out why each test failed. None of them changes the
-verdict."""
+"""`--triage`: after a failure, more rounds find out why each test failed. The verdict stays."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self

@@ -27,13 +27,8 @@ class Side(NamedTuple):
         failed = [item for table in tables for item in table.failed.items()]
         tests = {key: test for table in tables for key, test in table.ran.items()} | dict(failed)
         unfinished = min((table.counts.unfinished for table in tables), default=0)
-        return cls(
-            runs,
-            Counter(key for key, _ in failed),
-            all(table.is_built for table in tables),
-            tests,
-            unfinished,
-        )
+        is_built = all(table.is_built for table in tables)
+        return cls(runs, Counter(key for key, _ in failed), is_built, tests, unfinished)
 
 
 def sides(base: Sequence[Table], mine: Sequence[Table]) -> tuple[Side, Side]:

@@ -43,10 +43,8 @@ def named_by_command(command: Sequence[str]) -> list[str]:
 
 def surely_written_by(command: Sequence[str]) -> list[str]:
     """Those of them that the command cannot skip or put elsewhere, as far as its text shows."""
-    if any(
-        re.search(r"\|\||(^|[\s;&(])(cd|pushd|if|case)\s|^(-C|--chdir|--directory)\b", word)
-        for word in command
-    ):
+    branches_or_moves = r"\|\||(^|[\s;&(])(cd|pushd|if|case)\s|^(-C|--chdir|--directory)\b"
+    if any(re.search(branches_or_moves, word) for word in command):
         return []
     return [
         name for name in _named_files(command) if not re.search(r"[$`*?{]|^(stdout|stderr|/dev/.*)$", name)

@@ -110,15 +110,10 @@ def expected_reports(request: Request) -> dict[str, Path]:
     if AUTO in patterns:
         names += discovery.surely_written_by(request.command)
     else:  # one that no pattern matches would not be read
-        named = discovery.surely_written_by(request.command)
-        names += [
-            name
-            for name in named
-            if any(
-                fnmatch(_normal(request.cwd / name), str(request.cwd / one).replace("**/", "*"))
-                for one in patterns
-            )
-        ]
+        wanted = [str(request.cwd / pattern).replace("**/", "*") for pattern in patterns]
+        for name in discovery.surely_written_by(request.command):
+            if any(fnmatch(_normal(request.cwd / name), pattern) for pattern in wanted):
+                names.append(name)
     paths = {name: _normal(request.cwd / os.path.expanduser(name)) for name in names}
     left_out = [_normal(request.cwd / pattern) for pattern in exclusions]
     return {name: path for name, path in paths.items() if not any(path.match(str(one)) for one in left_out)}

@@ -101,9 +101,7 @@ class Hearing:
                 self._complain(f"its events take more than {size(LARGEST_STREAM)}")
                 os.ftruncate(file.fileno(), LARGEST_STREAM + 1)  # or an endless stream would fill the disk
             end = min(end, status.st_size)
-            while self._offset < end and (
-                piece := os.pread(file.fileno(), min(PIECE, end - self._offset), self._offset)
-            ):
+            while piece := os.pread(file.fileno(), max(0, min(PIECE, end - self._offset)), self._offset):
                 self._offset += len(piece)
                 self.hear(piece)
         return None

@@ -13,9 +13,8 @@ from guardrun.words import regex
 _HEAP_ROUNDING = 32 * MIB  # a collector makes the heap a little larger or smaller than it was told
 _OUT_OF_HEAP = regex("Java heap space|GC overhead limit exceeded")
 _NEEDS_MORE_HEAP = regex(
-    "SoftMaxHeapSize must be less|(Initial|Minimum) heap size set to a larger value|Too small "
-    "(maximum|initial) heap"
-    "|Incompatible minimum and (maximum|initial) heap"
+    "SoftMaxHeapSize must be less|(Initial|Minimum) heap size set to a larger value"
+    "|Too small (maximum|initial) heap|Incompatible minimum and (maximum|initial) heap"
 )
 _AGENT_REFUSED = regex(
     r"AllowArchivingWithJavaAgent|CDS dumping does not support native|agent library \S*clamp"
@@ -47,10 +46,7 @@ def own_doing(output: str, table: Table | None, record: Record, settings: Settin
     def behind_test(test: Result) -> OwnDoing | None:
         # Only its message: many a runner puts all of a child's stderr into the trace.
         if _PICKED_UP.search(test.message):
-            cause = (
-                'a test has failed on the "Picked up" line, which a JVM prints for the options that '
-                "guardrun adds"
-            )
+            cause = 'a test has failed on the "Picked up" line, which a JVM prints for guardrun\'s options'
             return OwnDoing(cause, "Have the test pass over that line, or use --jvm-mode observe")
         return behind(f"{test.message}\n{test.detail.first_trace}")
 

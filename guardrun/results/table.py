@@ -84,10 +84,10 @@ class Result(NamedTuple):
 
 
 class Table:
-    """A round's tests, in the order in which they ran. Of those that cannot be told apart, the worst stands
-    for all.
+    """A round's tests, in the order in which they ran.
 
     They go by their names, which last from one tool and release to the next, unless it is `by_id`.
+    Of those that cannot be told apart, the worst stands for all.
     """
 
     def __init__(

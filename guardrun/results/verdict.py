@@ -62,9 +62,9 @@ def judge_round(
 ) -> Round:
     tests = findings.tests
     evidence = _evidence(findings, settings, circumstances)
-    doing = (
-        circumstances.own_doing if circumstances.own_doing and circumstances.own_doing.explains_all else None
-    )
+    doing = circumstances.own_doing
+    if doing and not doing.explains_all:
+        doing = None
     if breach:
         ending = stopped(breach, started=True)
         tests = tests and tests._replace(partial=True)
@@ -101,9 +101,9 @@ def _evidence(findings: Findings, settings: Settings, circumstances: Circumstanc
         return Evidence.REPORTS
     if heard and not _named_reports(settings):
         return Evidence.EXIT_CODE if heard.is_idle and not heard.has_tests else Evidence.EVENTS
-    return (
-        Evidence.EXIT_CODE if circumstances.may_lack_reports and not findings.disputed else Evidence.REPORTS
-    )
+    if circumstances.may_lack_reports and not findings.disputed:
+        return Evidence.EXIT_CODE
+    return Evidence.REPORTS
 
 
 def _named_reports(settings: Settings) -> list[str]:
@@ -185,9 +185,8 @@ def _doubt(findings: Findings, settings: Settings, must_run_anew: bool) -> Doubt
         return Doubt(findings.problems[0], "Check what writes it, or narrow the patterns")
     if findings.disputed and not (findings.heard and findings.heard.has_tests):
         return findings.disputed
-    if findings.tests is None or (
-        _named_reports(settings) and not findings.has_reports and not findings.disputed
-    ):
+    lacks_named_reports = _named_reports(settings) and not findings.has_reports and not findings.disputed
+    if findings.tests is None or lacks_named_reports:
         return _why_no_report(findings, settings)
     if findings.unwritten and not findings.disputed:
         return Doubt(f"it did not write the report {findings.unwritten[0]}", "Read its log, or check report")
@@ -256,11 +255,8 @@ def status_of_running(
 ) -> Status:
     """Of the test with this id, which had started when its round ended."""
     if breach:
-        return (
-            Status.hung
-            if checksum(test) in breach.hung or breach.reason is Reason.STALLED
-            else Status.cut_off
-        )
+        has_hung = checksum(test) in breach.hung or breach.reason is Reason.STALLED
+        return Status.hung if has_hung else Status.cut_off
     return Status.cut_off if _machines_fault(job, trouble, shows_a_failure=False) else Status.crashed
 
 
@@ -287,14 +283,8 @@ def report_remarks(
     ending: Round, findings: Findings, circumstances: Circumstances, settings: Settings
 ) -> Iterator[str]:
     """What is worth saying of a round beside its verdict."""
-    has_succeeded = ending.job.status == 0
-    ran = findings.tests.ran if findings.tests else 0
-    if (
-        findings.stale
-        and has_succeeded
-        and ending.evidence is Evidence.REPORTS
-        and ran < settings.expect_tests
-    ):
+    has_too_few = (findings.tests.ran if findings.tests else 0) < settings.expect_tests
+    if findings.stale and has_too_few and ending.job.status == 0 and ending.evidence is Evidence.REPORTS:
         yield f"Ignored {counted(findings.stale, 'stale report')} that the job did not write."
     yield from findings.notes
     yield from (f"{problem}." for problem in findings.problems[:3])

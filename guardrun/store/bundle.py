@@ -97,12 +97,8 @@ def _unpack(bundle: BinaryIO, folder: Path) -> None:
         for member in archive:
             name, parts = member.name, member.name.split("/")
             is_allowed = parts[0] in _PARTS and not {"", ".", ".."}.intersection(parts) and "\0" not in name
-            if (
-                not is_allowed
-                or not member.isreg()
-                or member.issparse()
-                or not (content := archive.extractfile(member))
-            ):
+            is_plain = member.isreg() and not member.issparse()
+            if not is_allowed or not is_plain or not (content := archive.extractfile(member)):
                 raise Unfit(f"it has a file that is no part of a run, {name[:100]!r}")
             made.update((Path(name), *Path(name).parents))
             if len(made) > MOST_FILES:

@@ -10,6 +10,8 @@ from guardrun.tools.commands import operands, with_previous, without_option
 from guardrun.tools.junit import jvm_method, report_of
 from guardrun.tools.tool import Chosen, Failed, Probing, Setup, Tool, beside
 
+# Also integrationTest and testDebugUnitTest, but not the tasks that only prepare those.
+_TEST_TASK = r"test|(?!assemble|bundle|clean|compile|install|lint)\w+Tests?"
 _EXCLUDING = ("-x", "--exclude-task")
 _VALUED = (
     *(*_EXCLUDING, "-p", "--project-dir", "-b", "--build-file", "-g", "-I", "--tests", "--task"),
@@ -47,10 +49,7 @@ class Gradle(Tool):
             task = path.rpartition(":")[2]
             if task in ("build", "check") and not {"test", "check"} & set(excluded):
                 return True
-            # Such as integrationTest and testDebugUnitTest, but not those that only prepare one.
-            if task == "test" or re.fullmatch(
-                r"(?!assemble|bundle|clean|compile|install|lint)\w+Tests?", task
-            ):
+            if re.fullmatch(_TEST_TASK, task):
                 return True
         return False
 

@@ -65,20 +65,13 @@ class Attempts:
 
         alive = {(one.pid, one.start_ticks, one.name) for one in processes if one.name == "java"}
         # The file may be written only after the JVM has gone, so it is looked for twice.
-        earlier, self._left = (
-            self._left,
-            {key: self._running.pop(key) for key in self._running.keys() - alive},
-        )
+        earlier = self._left
+        self._left = {key: self._running.pop(key) for key in self._running.keys() - alive}
         for key, (test, token) in (earlier | self._left).items():
             if failure := self._failure(token):
                 self._left.pop(key, None)
-                yield {
-                    "event": "ended",
-                    "test": test,
-                    "status": "failed",
-                    "attempt": self._numbers[test],
-                    **failure,
-                }
+                attempt = self._numbers[test]
+                yield {"event": "ended", "test": test, "status": "failed", "attempt": attempt, **failure}
             elif key in self._left:
                 yield {"event": "left", "test": test}
         for key in alive - self._known:

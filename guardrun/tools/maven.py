@@ -72,9 +72,8 @@ class Maven(Tool):
     def probe_variables(self, probing: Probing) -> dict[str, str]:
         jar, option = probing.folder / JAR, "maven.test.additionalClasspath"
         files = (text_of(probing.cwd / name) for name in ("pom.xml", ".mvn/jvm.config"))
-        if not jar.exists() or any(
-            option in text for text in (probing.environment.get("MAVEN_OPTS", ""), *files)
-        ):
+        own_options = (probing.environment.get("MAVEN_OPTS", ""), *files)
+        if not jar.exists() or any(option in text for text in own_options):
             return {}  # it would displace the project's own
         # A module may have none of the selected tests.
         lenient = " -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false" if probing.selects else ""
@@ -90,12 +89,8 @@ class Maven(Tool):
         words = [
             part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])
         ]
-        chosen = [
-            name
-            for option, names in pairwise(words)
-            if option in ("-pl", "--projects")
-            for name in names.split(",")
-        ]
+        lists = [names for option, names in pairwise(words) if option in ("-pl", "--projects")]
+        chosen = [name for names in lists for name in names.split(",")]
         if not chosen or {"-am", "--also-make"}.intersection(arguments):
             return None
         modules = [*_modules_below(cwd, cwd)]
@@ -106,10 +101,8 @@ class Maven(Tool):
         ]
         needed = {name for module in built for name in module.dependencies} - {one.artifact for one in built}
         if taken := sorted(needed.intersection(one.artifact for one in modules)):
-            return (
-                f"with -pl, Maven takes {taken[0]} from its local repository, and not from this tree",
-                "Add -am",
-            )
+            cause = f"with -pl, Maven takes {taken[0]} from its local repository, and not from this tree"
+            return cause, "Add -am"
         return None
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:

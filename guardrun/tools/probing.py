@@ -25,6 +25,7 @@ _ENTRY_POINT = {
     "METADATA": "Metadata-Version: 2.1\nName: guardrun-probe\nVersion: 1\n",
     "entry_points.txt": "[pytest11]\nguardrun_probe = guardrun_probe.entry\n",
 }
+_WRAPPERS = ("env", "nice", "time", "timeout", "bash", "sh", "xvfb-run")
 _PROGRAM_IN_A_SCRIPT = regex(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w./-]+)(?=\s)")
 
 
@@ -47,10 +48,10 @@ def probed(
     probing = Probing(
         folder, environment, request.cwd, must_run_anew, selects, "GUARDRUN_OTHER_CHECKOUTS" in environment
     )
-    variables = [tool.probe_variables(probing) for tool in all_tools()]
+    of_tools = [tool.probe_variables(probing) for tool in all_tools()]
     return _with_arguments(request.command, probing), [
         {"GUARDRUN_CHECKOUT": str(request.checkout)},
-        *variables,
+        *of_tools,
     ]
 
 
@@ -65,15 +66,7 @@ def _with_arguments(command: tuple[str, ...], probing: Probing) -> tuple[str, ..
         return *command[:-1], script
     # The first word, or the first after a wrapper. In `ls gradle`, the name is no program's.
     place = next((place for place, word in enumerate(command) if tool_called(word)), 0)
-    if place and os.path.basename(command[0]) not in (
-        "env",
-        "nice",
-        "time",
-        "timeout",
-        "bash",
-        "sh",
-        "xvfb-run",
-    ):
+    if place and os.path.basename(command[0]) not in _WRAPPERS:
         return command
     return *command[: place + 1], *arguments_for(command[place]), *command[place + 1 :]
 

@@ -51,24 +51,17 @@ def _how_to_see(cause: Cause, record: Record) -> str:
     if record.parts and record.id == record.batch:  # a batch of shards
         parts = (failure.part for failure in record.failures if failure.test == cause.test)
         run = (next(parts, None) or "run RUN").split()[1].rstrip(",")
-    more = (
-        " --repeat 20"
-        if cause.kind is CauseKind.FLAKY
-        else f" --ref {cause.commit[:10]}"
-        if cause.commit
-        else ""
-    )
+    more = f" --ref {cause.commit[:10]}" if cause.commit else ""
+    if cause.kind is CauseKind.FLAKY:
+        more = " --repeat 20"
     return f" See it with `guardrun rerun {run} --failed{more}`."
 
 
 def trial_result(trial: Trial) -> str:
-    return (
-        "proved"
-        if trial.proved
-        else "not proved"
-        if trial.red_rounds or trial.red or "still passes" not in trial.remark
-        else "survived"
-    )
+    if trial.proved:
+        return "proved"
+    has_survived = not trial.red_rounds and not trial.red and "still passes" in trial.remark
+    return "survived" if has_survived else "not proved"
 
 
 def trial_lines(record: Record) -> list[str]:

@@ -112,9 +112,8 @@ def source_facts(record: Record) -> list[tuple[str, str]]:
 
 def novelty_lines(record: Record, failing_since: Mapping[str, str | None]) -> list[str]:
     """For the morning report: which failures are new, and which were known."""
-    on_base, differs = (
-        (record.comparison.also_on_base, record.comparison.differs) if record.comparison else ((), ())
-    )
+    on_base = record.comparison.also_on_base if record.comparison else ()
+    differs = record.comparison.differs if record.comparison else ()
     groups: dict[str, list[str]] = {"New": [], "Known": []}
     for test, since in sorted(failing_since.items()):
         if test in differs:

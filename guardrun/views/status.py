@@ -72,10 +72,8 @@ def room_lines(room: Room) -> list[tuple[str, str]]:
 
 def status_lines(status: Status) -> list[str]:
     lines = table(machine_lines(status))
-    for heading, entries, more in (
-        ("Running", status.running, 0),
-        ("Queued", status.queued, status.not_listed),
-    ):
+    lists = ("Running", status.running, 0), ("Queued", status.queued, status.not_listed)
+    for heading, entries, more in lists:
         rows = table([(run.id, run.lane, age(run), title(run)) for run, _ in entries], indent="  ")
         if entries:
             lines += ["", f"{heading} ({len(entries) + more:,})"]

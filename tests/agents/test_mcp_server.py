@@ -161,6 +161,17 @@ def test_a_new_failure_is_found_among_hundreds_that_are_known(mcp, box):
     assert len(json.dumps(result, ensure_ascii=False).encode()) < 6000
 
 
+def test_an_answer_stays_under_8_kb_however_many_tests_fail_and_says_how_to_get_the_rest(mcp, box):
+    box.write("test_old.py", MANY_FAILING_TESTS)
+    run = mcp.run([sys.executable, "-m", "pytest", "--tb=line"])["id"]
+    answer = mcp.answer("show", run=run)
+
+    assert len(answer["content"][0]["text"].encode()) < 8000
+    result = answer["structuredContent"]
+    assert len(result["failures"]) + result["failures_not_listed"] == result["tests"]["failed"] == 200
+    assert "show" in result["next_step"]
+
+
 def test_fail_first_proves_a_new_test(mcp, box):
     shop.create(box)
     box.write("shop.py", shop.FILES["shop.py"].replace("sum(prices)", "sum(prices or [])"))

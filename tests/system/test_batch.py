@@ -51,7 +51,7 @@ def test_a_batch_runs_in_order_with_its_defaults(box, saved_as):
         ('command = "x"\nmemory = 5', "job 2: memory: expected a size with a unit"),
         ('command = "x"\ncwd = "nowhere"', "is not a directory"),
         ('command = "x"\nat = "25:00"', "at: expected a time such as 07:00"),
-        ('command = "x"\nkeep_going = true', "job 2: --keep-going"),
+        ('command = "x"\nexpect_fail = "a"', "job 2: --expect-fail needs --prove"),
         ("command = []", "command: expected a shell command"),
         ('name = "b"', "there is no command"),
         ("command = x", "not valid TOML"),

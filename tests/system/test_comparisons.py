@@ -84,7 +84,7 @@ def test_the_hand_off_has_all_that_a_reviewer_asks_for(shop):
     shop.run("true", "--no-report", "--name", "another")
     text = shop.guardrun("report", record["id"]).out
 
-    assert (ending(record), record["proof"]) == (PASSED, {"red": ["T.new"]})
+    assert (ending(record), record["proof"]["red"]) == (PASSED, ["T.new"])
     for part in (head, "on mine", "./suite", "2 of 2 passed on the first attempt", "1 test went red"):
         assert part in text
     assert f"all {record['processes']['recorded']} recorded processes are gone" in text

@@ -93,7 +93,7 @@ def test_the_unit_in_systemd_is_the_one_that_install_writes():
 
 def test_the_demo_works_without_a_jdk_and_with_little_room(box):
     (box / "bin").mkdir()
-    for program in ("bash", "sh", "env", "mktemp", "cp", "rm", "dirname", "sleep", "setsid"):
+    for program in ("bash", "sh", "env", "mktemp", "cp", "rm", "dirname", "sleep", "setsid", "git"):
         (box / "bin" / program).symlink_to(shutil.which(program))
     box.write("bin/guardrun", f'#!/bin/sh\nexec {" ".join(GUARDRUN)} "$@"').chmod(0o755)
     cramped = {"PATH": str(box / "bin"), "GUARDRUN_DISK_FLOOR": "900TiB"}

@@ -96,6 +96,21 @@ def test_only_the_run_that_is_next_in_line_costs_a_process(box):
     assert {command.split()[-1] for command in box.processes().values() if " keep " in command} == {queued[0]}
 
 
+def test_a_long_queue_is_listed_in_part_lets_a_newcomer_by_and_is_cancelled_whole(box):
+    box.start("hold")
+    box.holding()
+    box.write("night.toml", '[[job]]\ncommand = "touch ran"\n' * 120)
+    queued = [record["id"] for record in box.json("batch", "night.toml")]
+    box.waiting("heavy lock")
+
+    assert [run["id"] for run in box.json("status")["queued"]] == queued
+    assert "and 19 more" in box.guardrun("status").out
+    assert ending(box.finished(box.submit("true", "--light"))) == PASSED
+    box.guardrun("cancel", "--all")
+    assert {ending(box.record(run)) for run in queued} == {"not_started cancelled none 143"}
+    assert not (box / "ran").exists()
+
+
 def test_long_runs_without_the_lock_do_not_starve_a_short_one(box):
     for name in ("one", "two", "three"):
         box.submit(f"hold {name}", "--no-lock")

@@ -88,7 +88,7 @@ def test_a_workspace_is_nobody_elses_until_its_run_is_over(shop):
 
 
 def test_the_next_run_in_line_gets_the_warm_workspace(shop):
-    last_look = '[[ "$*" = *diff-files* ]] && touch "$BOX/work/second" && read -t 50 <>"$BOX/gate"'
+    last_look = '[[ "$*" = *diff-files\\ --quiet* ]] && touch "$BOX/work/second" && read -t 50 <>"$BOX/gate"'
     first = shop.start("mkdir build; hold", *NO_REPORT, env=git_that_first(shop, last_look))
     shop.holding()
     second = shop.start("test -e build", *NO_REPORT)

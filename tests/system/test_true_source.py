@@ -112,6 +112,7 @@ def test_an_editable_install_follows_the_tree_under_test(shop, has_finder, pytho
     assert ending(shop.run(f"{python} -c 'import shop.added'", "--ref", "HEAD")) == "completed fail 1"
     assert ending(shop.run(f"{python} -c 'import shop.built'", "--ref", "HEAD")) == NO_VERDICT
 
+
 def test_the_probes_are_no_source_to_redirect_when_the_state_directory_is_in_the_checkout(shop):
     shop.write("test_shop.py", "def test_it(): pass")
     shop.env["GUARDRUN_STATE_DIR"] = str(shop / "state")

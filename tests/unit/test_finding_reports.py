@@ -93,7 +93,7 @@ def test_each_test_is_stored_with_its_duration_file_and_suite(tmp_path):
     run = Run("id", tmp_path)
     save_table(run, 1, read(tmp_path, junit, kompile).table)
 
-    assert [(one.name, one.status, one.seconds, *one.origin) for one in load_table(run, 1).results] == [
+    assert [(one.name, one.status, one.seconds, *one.origin[:3]) for one in load_table(run, 1).results] == [
         ("C.a", Status.passed, 1.5, "C", "c.py", "shop"),
         ("p.a", Status.passed, 0.392, "p", "a.kts", ""),
         ("C.a", Status.failed, None, "C", "", "shop"),

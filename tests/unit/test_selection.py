@@ -90,7 +90,7 @@ def test_select_is_filled_in_once_for_each_test(narrow):
         ("make test", 1, "does not know how to select tests for make"),
         ("sh -c 'mvn test | tail'", 1, "inside a shell command"),
         ("bash -lc 'mvn test && true'", 1, "inside a shell command"),
-        ("mvn test", MOST_SELECTED + 1, "selects at most 500"),
+        ("mvn test", MOST_SELECTED + 1, "the limit is 500"),
     ],
 )
 def test_a_command_that_cannot_be_narrowed_is_refused(narrow, command, count, said):

@@ -93,9 +93,8 @@ def _unwrap(call: Call) -> tuple[Call, tuple[Word, ...]]:
     while call.name in ("env", "sudo", "time") and rest and re.match(r"\w+=", rest[0].text):
         del rest[0]
     is_given_a_script = call.name in (*SHELLS, "python") and "-m" not in options
-    if any(option in options for option in syntax.idle_with.split()) or (
-        is_given_a_script and rest and rest[0].text in ("/dev/stdin", "/dev/fd/0")
-    ):
+    reads_its_input = is_given_a_script and rest and rest[0].text in ("/dev/stdin", "/dev/fd/0")
+    if reads_its_input or any(option in options for option in syntax.idle_with.split()):
         return Call(call.words, options, tuple(rest)), ()
     return Call(call.words, options, tuple(operands), len(call.words) - len(rest)), tuple(rest)
 

@@ -27,12 +27,8 @@ def for_builds(
     steps = []
     if not builds and not settings.report:
         steps.append("Set report and guarded_commands in guardrun.toml.")
-    asks_for_a_report = any(REPORT_FILE in word for build in builds for word in build.suite)
-    if (
-        asks_for_a_report
-        and is_checkout(checkout)
-        and not ask_git(checkout, env, "check-ignore", REPORT_FILE)
-    ):
+    writes_a_report = any(REPORT_FILE in word for build in builds for word in build.suite)
+    if writes_a_report and is_checkout(checkout) and not ask_git(checkout, env, "check-ignore", REPORT_FILE):
         steps.append(f"Add {REPORT_FILE} to .gitignore.")
     heaps = [
         (parse_size(heap), path)

@@ -27,9 +27,8 @@ This machine is shared. Run every test suite through guardrun:
 - Never rerun a failed test to get a pass.
 - Never kill by name (`pkill`, `killall`). `guardrun cancel ID` stops your run.
 
-Flags go before the `--`:
-
-- `--slots 1`, for a few small tests, runs them beside the heavy suite instead of after it.
+Flags go before `--`:
+- `--slots 1`, for a few small tests, runs them beside the heavy suite.
 - `--snapshot` tests the files as they are now. Without it, an edit during the run costs the verdict.
 - `--against {branch}` says which failures are new. With `--triage`, it says why each test fails.
 - `--fail-first {branch}` proves that your new test fails without your fix.

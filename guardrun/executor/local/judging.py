@@ -162,9 +162,8 @@ def _with_events(claimed: ClaimedRun, findings: Findings, hearing: Hearing, step
         lambda test: verdict.status_of_running(test, journal.job, journal.breach, journal.trouble)
     )
     reported = findings.table.results if findings.table else []
-    if (
-        journal.breach and heard
-    ):  # a report may have been written during the stop, and its failures come of it
+    if journal.breach and heard:
+        # A report may have been written during the stop, and its failures come of it.
         unheard = {one.name for one in heard if one.status is Status.planned}
         reported = [row for row in reported if row.name not in unheard]
     runners, problem = hearing.runners, hearing.problem
@@ -182,9 +181,8 @@ def _with_events(claimed: ClaimedRun, findings: Findings, hearing: Hearing, step
 def _taken_from_elsewhere(request: Request) -> Doubt | None:
     """With only one checkout, what a tool has kept of the repository is that checkout's own."""
     for tool, arguments in tool_calls(request.command):
-        if (found := tool.takes_other_code(arguments, request.cwd)) and (
-            request.snapshot or worktrees_beside(request.checkout)
-        ):
+        found = tool.takes_other_code(arguments, request.cwd)
+        if found and (request.snapshot or worktrees_beside(request.checkout)):
             return Doubt(*found)
     return None
 

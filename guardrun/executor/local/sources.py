@@ -17,7 +17,7 @@ from guardrun.checkout.changes import (
 from guardrun.checkout.git import Git
 from guardrun.checkout.others import Others
 from guardrun.checkout.repository import BelowFloor
-from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, job_period, read_checkout
+from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, Period, SourceReading, job_period, read_checkout
 from guardrun.checkout.workspaces import SnapshotCheckout
 from guardrun.errors import Refusal, explain
 from guardrun.experiments.steps import Step
@@ -50,9 +50,7 @@ class RoundSources:
         """Before the first round of a run without a snapshot."""
         claimed, is_exact = self._claimed, self._asked.settings.exact_head
         try:
-            reading = read_checkout(
-                self._asked.checkout, claimed.environment, claimed.store.path, is_exact=is_exact
-            )
+            reading = _read(claimed, claimed.environment)
         except UNREADABLE as error:
             claimed.source_read(None)
             claimed.note(f"The source is not recorded: {explain(error)}.")
@@ -126,12 +124,9 @@ class RoundSources:
         claimed = self._claimed
         own = [cache for cache in claimed.settings.caches if cache not in self._asked.settings.caches]
         outside = [cache for cache in own if not cache.is_relative_to(claimed.request.checkout)]
-        check_caches(
-            claimed.settings._replace(caches=tuple(outside)), claimed.request.checkout, claimed.environment
-        )
-        for cache in clean(
-            claimed.queue, outside, claimed.environment, apply=True, spared_runs=[claimed.run.id]
-        ):
+        environment, spared = claimed.environment, [claimed.run.id]
+        check_caches(claimed.settings._replace(caches=tuple(outside)), claimed.request.checkout, environment)
+        for cache in clean(claimed.queue, outside, environment, apply=True, spared_runs=spared):
             if cache.kept_because:
                 raise Refusal(f"{cache.path} holds the build of other source, and {cache.kept_because}")
 
@@ -154,6 +149,15 @@ class RoundSources:
                     remove(path)
 
 
+def _read(
+    claimed: ClaimedRun, environment: Mapping[str, str], job: Period | None = None
+) -> SourceReading | None:
+    asked = claimed.asked
+    return read_checkout(
+        asked.checkout, environment, claimed.store.path, job, is_exact=asked.settings.exact_head
+    )
+
+
 def _git_in_checkout(claimed: ClaimedRun) -> Git:
     return Git.in_checkout(
         claimed.asked.checkout, claimed.environment, Deadline(GIT_SECONDS, waiting_for="git")
@@ -164,38 +168,27 @@ def read_while_waiting(claimed: ClaimedRun, environment: Mapping[str, str]) -> N
     """Give a foreground run that has to wait what a submitted one has: the source that its user meant."""
     if claimed.record.source is None:
         with suppress(*UNREADABLE):
-            is_exact = claimed.settings.exact_head
-            if reading := read_checkout(
-                claimed.asked.checkout, environment, claimed.store.path, is_exact=is_exact
-            ):
+            if reading := _read(claimed, environment):
                 write_history(claimed.run, SourceHistory(reading.edition))
                 claimed.source_read(reading.source)
 
 
 def read_again(claimed: ClaimedRun) -> Breach | None:
-    """Once the job has ended, note in the record whether its source has changed. That stays None if git
-    fails.
+    """Once the job has ended, note in the record whether its source has changed.
 
-    Returns what would cost a test run its verdict.
+    That stays None if git fails. Returns what would cost a test run its verdict.
     """
     source, started_at, asked = claimed.record.source, claimed.journal.started_at, claimed.asked
     if source is None or started_at is None:
         return None
     try:
         if source.workspace:
-            workspace, deadline = (
-                Workspace(claimed.store, Path(source.workspace)),
-                Deadline(GIT_SECONDS, waiting_for="git"),
-            )
+            workspace = Workspace(claimed.store, Path(source.workspace))
+            deadline = Deadline(GIT_SECONDS, waiting_for="git")
             has_changed = SnapshotCheckout(workspace, asked, claimed.environment, deadline).has_changed()
             claimed.source_read(source._replace(changed_during_run=has_changed))
             return None
-        period, is_exact = job_period(started_at), asked.settings.exact_head
-        if not (
-            after := read_checkout(
-                asked.checkout, claimed.environment, claimed.store.path, period, is_exact=is_exact
-            )
-        ):
+        if not (after := _read(claimed, claimed.environment, job_period(started_at))):
             return None
         history = read_history(claimed.run) or SourceHistory(after.edition)
         git, started = _git_in_checkout(claimed), history.started or after.edition
@@ -210,12 +203,11 @@ def read_again(claimed: ClaimedRun) -> Breach | None:
     claimed.source_read(
         source._replace(changed_during_run=has_changed or bool(undone), untracked=after.source.untracked)
     )
+    changed_back = that_count(dict.fromkeys(undone, ""), claimed.store, asked)
     return (
         check_unchanged(history.changed_before, "after the run was accepted")
         or check_unchanged(that_count(changes, claimed.store, asked), "during the run")
-        or check_unchanged(
-            that_count(dict.fromkeys(undone, ""), claimed.store, asked), "and changed back during the run"
-        )
+        or check_unchanged(changed_back, "and changed back during the run")
     )
 
 

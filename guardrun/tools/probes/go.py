@@ -47,9 +47,8 @@ def hear(program: Program, teller: Teller) -> int | None:
 def _import_path(folder: Path) -> str:
     for top in (folder, *folder.parents):
         with suppress(OSError):
-            if module := re.search(
-                r'(?m)^module\s+"?([^\s"]+)', (top / "go.mod").read_text(errors="replace")
-            ):
+            text = (top / "go.mod").read_text(errors="replace")
+            if module := re.search(r'(?m)^module\s+"?([^\s"]+)', text):
                 return str(module[1] / folder.relative_to(top))
     return folder.name
 

@@ -53,9 +53,8 @@ class Probe:
         self._worker = getattr(config, "workerinput", {}).get("workerid")
         self._is_idle = any(getattr(config.option, name, False) for name in _ONLY_LISTS)
         root = from_the_checkout(str(getattr(config, "rootpath", None) or config.rootdir))
-        self._root = (
-            "" if root in ("", ".") else f"{root}/"
-        )  # two projects in one checkout can share a node id
+        # Two projects in one checkout can share a node id.
+        self._root = "" if root in ("", ".") else f"{root}/"
         self._has_workers = False
         self._attempts: dict[str, int] = {}
         self._endings: dict[str, dict[str, Any]] = {}  # of the tests that are running

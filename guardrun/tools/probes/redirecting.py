@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _INSTALLED = ("/site-packages/", "/dist-packages/", "/node_modules/")
 _PROBES = os.path.realpath(f"{__file__}/../..")  # the state directory may lie in a checkout
+
+
 def install() -> None:
     tree, others = os.environ.get("GUARDRUN_CHECKOUT"), os.environ.get("GUARDRUN_OTHER_CHECKOUTS")
     if tree and others and not any(isinstance(finder, Redirector) for finder in sys.meta_path):
@@ -40,10 +42,8 @@ class Redirector:
         top = next((top for top in self._checkouts if real.startswith(f"{top}/")), self._tree)
         if top == self._tree or any(part in real for part in _INSTALLED):
             return None
-        if any(
-            prefix.startswith(f"{top}/") and real.startswith(f"{prefix}/")
-            for prefix in (sys.prefix, sys.base_prefix, _PROBES)
-        ):
+        installations = (sys.prefix, sys.base_prefix, _PROBES)
+        if any(folder.startswith(f"{top}/") and real.startswith(f"{folder}/") for folder in installations):
             return None
         return self._tree + real[len(top) : -1]
 
@@ -59,12 +59,7 @@ class Redirector:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))  # type: ignore[arg-type]
         spec = next(filter(None, specs), None) or self._left_behind(name, sys.path if path is None else path)
-        if (
-            not spec
-            or not spec.has_location
-            or not spec.origin
-            or not (here := self.in_the_tree(spec.origin))
-        ):
+        if not (spec and spec.has_location and spec.origin and (here := self.in_the_tree(spec.origin))):
             return spec
         if os.path.exists(here):
             from importlib.util import spec_from_file_location
