@@ -5,7 +5,6 @@ A workspace has copies of those files, so that the job cannot spoil the user's.
 
 import hashlib
 import os
-import re
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,6 +12,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from guardrun.checkout.lending import is_virtual_environment, lend_environment, version_of_environment
+from guardrun.checkout.others import Others
 from guardrun.config.units import MIB
 from guardrun.host.folders import SCRATCH, folder_signature, remove_any
 from guardrun.store.request import Request
@@ -20,7 +21,6 @@ from guardrun.tools import all_tools
 from guardrun.words import regex
 
 LARGEST_SETTINGS = MIB
-LENDING_FILE = "guardrun-lent.pth"
 _SETTINGS = (".env", ".env.*", "*.env", ".envrc", "*.local.*", ".tool-versions", ".python-version")
 # These differ from shell to shell, or from one agent's session to the next.
 _OF_THE_SHELL = regex(
@@ -40,16 +40,12 @@ def inputs_among(ignored: Iterable[str], request: Request) -> tuple[str, ...]:
         if any(Path(name).is_relative_to(link) for link in request.settings.snapshot_link):
             continue
         if path.is_dir():
-            is_input = path.name in of_tools or _is_virtual_environment(path)
+            is_input = path.name in of_tools or is_virtual_environment(path)
         else:
             is_named = any(fnmatchcase(path.name, pattern) for pattern in (*_SETTINGS, *of_tools))
             is_input = is_named and path.is_file() and path.stat().st_size <= LARGEST_SETTINGS
         found += [name] * is_input
     return tuple(found)
-
-
-def _is_virtual_environment(folder: Path) -> bool:
-    return (folder / "pyvenv.cfg").is_file()
 
 
 def fingerprint_of_inputs(request: Request, environment: Mapping[str, str]) -> str:
@@ -61,19 +57,13 @@ def fingerprint_of_inputs(request: Request, environment: Mapping[str, str]) -> s
 
 
 def _version(path: Path) -> str:
-    if not _is_virtual_environment(path):
-        return folder_signature(path)
-    # Each package that comes or goes changes its list.
-    listed = [*path.glob("bin/*"), *path.glob("lib/*/site-packages/*.*")]
-    return ascii(sorted((str(one), one.lstat().st_mtime_ns) for one in listed))
+    return version_of_environment(path) if is_virtual_environment(path) else folder_signature(path)
 
 
-def renew_input(
-    original: Path, copy: Path, moved: Callable[[str], str], make_room: Callable[[int], object]
-) -> None:
-    """`moved` gives a link's target its place in the workspace. `make_room` raises if there is none."""
-    if _is_virtual_environment(original):
-        return _lend_environment(original, copy)
+def renew_input(original: Path, copy: Path, others: Others, make_room: Callable[[int], object]) -> None:
+    """`make_room` raises if there is none."""
+    if is_virtual_environment(original):
+        return lend_environment(original, copy, others)
     top = os.path.realpath(original)
     due = [*_differences(top, str(copy), os.lstat(top))]
     make_room(sum(status.st_blocks * 512 for _, _, status in due))
@@ -87,7 +77,7 @@ def renew_input(
             if leads_to.startswith(f"{top}/"):
                 os.symlink(os.path.relpath(leads_to, os.path.dirname(source)), target)
             else:
-                os.symlink(moved(leads_to), target)
+                os.symlink(others.moved_source(leads_to), target)
             os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
     return None
 
@@ -118,34 +108,3 @@ def _likeness(status: os.stat_result) -> tuple[int, ...]:
     if stat.S_ISDIR(status.st_mode):
         return ()
     return status.st_mode, status.st_mtime_ns, 0 if stat.S_ISLNK(status.st_mode) else status.st_size
-
-
-def _lend_environment(original: Path, lent: Path) -> None:
-    """A virtual environment of its own, which reads the original's packages and installs only into itself."""
-    version, stamp = _version(original), lent / ".guardrun-version"
-    if stamp.is_file() and not lent.is_symlink() and stamp.read_text() == version:
-        return
-    remove_any(lent)
-    (lent / "bin").mkdir(parents=True)
-    shutil.copyfile(original / "pyvenv.cfg", lent / "pyvenv.cfg")
-    for packages in original.glob("lib/*/site-packages"):
-        (own := lent / packages.relative_to(original)).mkdir(parents=True)
-        (own / LENDING_FILE).write_text(f"import site; site.addsitedir({str(packages)!a})\n")
-    for entry in original.iterdir():
-        if entry.name not in ("bin", "lib", "pyvenv.cfg"):
-            (lent / entry.name).symlink_to("lib" if entry.name == "lib64" else entry)
-    # Its scripts name the folder in which it was made, which need not be where it is now.
-    made_in = re.compile(
-        rb"/[^\s'\"]*/" + re.escape(bytes(Path(original.name))) + rb"(?=/bin/python|['\"]?$)", re.M
-    )
-    for program in original.glob("bin/*"):
-        own, is_python = lent / "bin" / program.name, program.name.startswith("python")
-        if program.is_symlink():
-            own.symlink_to(os.readlink(program))
-        elif program.is_file() and (is_python or program.stat().st_size <= LARGEST_SETTINGS):
-            content = program.read_bytes()
-            own.write_bytes(content if b"\0" in content else made_in.sub(lambda _: bytes(lent), content))
-            shutil.copymode(program, own)
-        else:
-            own.symlink_to(program)
-    stamp.write_text(version)

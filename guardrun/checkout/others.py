@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardrun.checkout.git import GitError, ask_git
-from guardrun.checkout.inputs import LENDING_FILE
 from guardrun.config.checkouts import worktrees_beside
 from guardrun.host.identity import Process, arguments, environment
 from guardrun.store.request import Request, moved_text
@@ -31,20 +30,20 @@ class Others:
 
     def __init__(self, asked: Request, workspace: Path | None, variables: Mapping[str, str]) -> None:
         self._asked, self._workspace, self._variables = asked, workspace, variables
-        self._tree = workspace or asked.checkout
+        self.tree = workspace or asked.checkout
         self.checkouts = [*[asked.checkout] * bool(workspace), *worktrees_beside(asked.checkout)]
         self._inspected: set[tuple[int, int, str]] = set()
 
     def _owner(self, real: Path) -> Path | None:
         """The other checkout that holds it. A worktree, or a workspace, may lie inside another."""
-        holders = [top for top in (self._tree, *self.checkouts) if real.is_relative_to(top)]
+        holders = [top for top in (self.tree, *self.checkouts) if real.is_relative_to(top)]
         owner = max(holders, key=lambda top: len(top.parts), default=None)
-        return None if owner == self._tree else owner
+        return None if owner == self.tree else owner
 
     def moved_source(self, path: str) -> str:
         """For a link's target. It need not be in this tree, and what is missing there must stay missing."""
         owner = self._owner(real := Path(os.path.realpath(path)))
-        return str(self._tree / real.relative_to(owner)) if owner else path
+        return str(self.tree / real.relative_to(owner)) if owner else path
 
     def moved(self, text: str, *, is_program: bool = False) -> str:
         """An absolute path, in this tree if it leads into another checkout."""
@@ -57,7 +56,7 @@ class Others:
             return text
         if self._workspace and owner != self._asked.checkout and not is_program:
             return text  # a sibling's file, which the user has named on purpose
-        here = self._tree / real.relative_to(owner)
+        here = self.tree / real.relative_to(owner)
         if not os.path.lexists(here) and self._is_installed(real, owner, is_program):
             return text
         return f"{here}{'/' * text.endswith('/')}"
@@ -84,7 +83,7 @@ class Others:
         if whole.startswith("/") and os.path.lexists(whole):  # it may have spaces
             return word.removesuffix(whole) + self.moved(whole, is_program=_is_program(whole))
         if " " in str(self._asked.checkout):
-            word = moved_text(word, self._asked.checkout, self._tree)
+            word = moved_text(word, self._asked.checkout, self.tree)
         return _ABSOLUTE_PATH.sub(lambda found: self.moved(found[0], is_program=_is_program(found[0])), word)
 
     def environment(self) -> dict[str, str]:
@@ -96,7 +95,7 @@ class Others:
             variables[name] = ":".join(
                 self.moved(entry, is_program=True) for entry in variables[name].split(":")
             )
-        cwd = self._tree / self._asked.cwd.relative_to(self._asked.checkout)
+        cwd = self.tree / self._asked.cwd.relative_to(self._asked.checkout)
         for tool in all_tools():
             variables |= tool.own_output(self._variables, cwd, workspace)
         if workspace:
@@ -141,10 +140,10 @@ def _is_program(path: str) -> bool:
 
 
 def _editable_targets(prefix: Path) -> Iterator[str]:
+    if any(prefix.glob("lib/python*/site-packages/guardrun_redirecting.py")):
+        return  # a workspace's own, which redirects them
     for pattern in _IMPORT_POINTERS:
         for pointer in prefix.glob(f"lib/python*/site-packages/{pattern}"):
             for target in _ABSOLUTE_PATH.findall(os.fsdecode(pointer.read_bytes())):
                 if not target.endswith("/site-packages"):
                     yield target
-                elif pointer.name == LENDING_FILE:
-                    yield from _editable_targets(Path(target).parents[2])

@@ -123,7 +123,7 @@ class SnapshotCheckout:
             if name not in names:
                 remove_any(copy)
             elif (checkout / name).exists() and copy.parent.is_dir():
-                renew_input(checkout / name, copy, self._others.moved_source, self._make_room)
+                renew_input(checkout / name, copy, self._others, self._make_room)
         replace_file(listing, json.dumps(names).encode(), sync=False)
 
     def _make_room(self, needed: int) -> None:

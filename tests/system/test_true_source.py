@@ -120,9 +120,18 @@ def test_the_probes_are_no_source_to_redirect_when_the_state_directory_is_in_the
     assert "1 passed" in shop.guardrun("run", "--snapshot", sys.executable, "-m", "pytest").err
 
 
+@pytest.mark.parametrize("has_finder", [False, True])
+def test_the_checkouts_environment_is_redirected_without_any_variable(shop, has_finder):
+    packages = editable(shop / ".venv", "import finder" if has_finder else shop / "src")
+    (packages / "finder.py").write_text(FINDER % str(shop / "src/shop/__init__.py"))
+    job = "env -i .venv/bin/python -I -c 'import shop, time; time.sleep(1)'"
+
+    assert (ending(shop.run(job, "--ref", "HEAD")), shop.last.out) == (PASSED, "old\n")
+
+
 def test_a_python_that_the_probe_cannot_reach_gives_no_verdict_on_the_checkouts_code(shop):
-    editable(shop / ".venv", shop / "src")
-    job = ".venv/bin/python -c 'import shop, time; time.sleep(1)'"
+    editable(shop.root / "elsewhere", shop / "src")
+    job = "$BOX/elsewhere/bin/python -c 'import shop, time; time.sleep(1)'"
 
     assert ending(shop.run(f"PYTHONPATH= {job}", "--ref", "HEAD")) == NO_VERDICT
     assert (ending(shop.run(f"PYTHONPATH=src {job}", "--ref", "HEAD")), shop.last.out) == (PASSED, "old\n")

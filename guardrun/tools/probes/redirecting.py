@@ -20,13 +20,23 @@ _PROBES = os.path.realpath(f"{__file__}/../..")  # the state directory may lie i
 def install() -> None:
     tree, others = os.environ.get("GUARDRUN_CHECKOUT"), os.environ.get("GUARDRUN_OTHER_CHECKOUTS")
     if tree and others and not any(isinstance(finder, Redirector) for finder in sys.meta_path):
-        redirector = Redirector(tree, others.split("\n"))
-        # One that was started in another checkout is meant to work on that one.
-        if os.path.exists("/proc/self/cwd") and not redirector.in_the_tree(os.getcwd()):
-            sys.path[:] = [redirector.moved(folder) for folder in sys.path]
-            sys.meta_path.insert(0, redirector)
-        elif "pytest" in " ".join(getattr(sys, "orig_argv", ())[:3]):
-            redirector.tell(os.getcwd())
+        _install(Redirector(tree, others.split("\n")))
+
+
+def install_unless_probed(tree: str, others: Sequence[str]) -> None:
+    """For a workspace's virtual environment, which has a copy of this file."""
+    has_probe = any(folder.endswith("/python/redirecting") for folder in sys.path)
+    if not (has_probe and "GUARDRUN_OTHER_CHECKOUTS" in os.environ):
+        _install(Redirector(tree, others))
+
+
+def _install(redirector: Redirector) -> None:
+    # One that was started in another checkout is meant to work on that one.
+    if os.path.exists("/proc/self/cwd") and not redirector.in_the_tree(os.getcwd()):
+        sys.path[:] = [redirector.moved(folder) for folder in sys.path]
+        sys.meta_path.insert(0, redirector)
+    elif "pytest" in " ".join(getattr(sys, "orig_argv", ())[:3]):
+        redirector.tell(os.getcwd())
 
 
 class Redirector:
@@ -84,12 +94,11 @@ class Redirector:
         return spec if spec and spec.origin and _is_ignored(spec.origin) else None
 
     def tell(self, path: str) -> None:
+        import json
         from contextlib import suppress
 
-        from .telling import Teller
-
-        with suppress(OSError):
-            Teller({"GUARDRUN_EVENTS": self._events or ""}).tell("loaded", path)
+        with suppress(OSError), open(self._events or os.devnull, "a") as events:
+            events.write(json.dumps({"event": "loaded", "test": path}) + "\n")
 
 
 def _is_ignored(path: str) -> bool:

@@ -1,0 +1,65 @@
+"""Gives a workspace a virtual environment that reads the user's packages, and installs only into itself."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from guardrun.checkout.others import Others
+from guardrun.config.units import MIB
+from guardrun.host.folders import remove_any
+from guardrun.tools.probing import SOURCES
+
+LARGEST_SCRIPT = MIB
+# It redirects editable installs by itself, since a test may start its Python without the job's variables.
+_START_UP = """\
+import site; site.addsitedir({packages!a})
+import guardrun_redirecting; guardrun_redirecting.install_unless_probed({tree!a}, {others!a})
+"""
+
+
+def is_virtual_environment(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").is_file()
+
+
+def version_of_environment(folder: Path) -> str:
+    """Each package that comes or goes changes it."""
+    listed = [*folder.glob("bin/*"), *folder.glob("lib/*/site-packages/*.*")]
+    return ascii(sorted((str(one), one.lstat().st_mtime_ns) for one in listed))
+
+
+def lend_environment(original: Path, lent: Path, others: Others) -> None:
+    redirecting, checkouts = (SOURCES / "redirecting.py").read_text(), [*map(str, others.checkouts)]
+    version = ascii((version_of_environment(original), checkouts, redirecting))
+    stamp = lent / ".guardrun-version"
+    if stamp.is_file() and not lent.is_symlink() and stamp.read_text() == version:
+        return
+    remove_any(lent)
+    (lent / "bin").mkdir(parents=True)
+    shutil.copyfile(original / "pyvenv.cfg", lent / "pyvenv.cfg")
+    for packages in original.glob("lib/*/site-packages"):
+        (own := lent / packages.relative_to(original)).mkdir(parents=True)
+        (own / "guardrun_redirecting.py").write_text(redirecting)
+        start_up = _START_UP.format(packages=str(packages), tree=str(others.tree), others=checkouts)
+        (own / "guardrun-lent.pth").write_text(start_up)
+    for entry in original.iterdir():
+        if entry.name not in ("bin", "lib", "pyvenv.cfg"):
+            (lent / entry.name).symlink_to("lib" if entry.name == "lib64" else entry)
+    _lend_programs(original, lent)
+    stamp.write_text(version)
+
+
+def _lend_programs(original: Path, lent: Path) -> None:
+    # Its scripts name the folder in which it was made, which need not be where it is now.
+    name = re.escape(os.fsencode(original.name))
+    made_in = re.compile(rb"(?m)/[^\s'\"]*/" + name + rb"(?=/bin/python|['\"]?$)")
+    for program in original.glob("bin/*"):
+        own, is_python = lent / "bin" / program.name, program.name.startswith("python")
+        if program.is_symlink():
+            own.symlink_to(os.readlink(program))
+        elif program.is_file() and (is_python or program.stat().st_size <= LARGEST_SCRIPT):
+            content = program.read_bytes()
+            own.write_bytes(content if b"\0" in content else made_in.sub(lambda _: bytes(lent), content))
+            shutil.copymode(program, own)
+        else:
+            own.symlink_to(program)
