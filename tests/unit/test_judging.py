@@ -7,11 +7,11 @@ from shelf import request_for
 
 from guardrun.config.settings import Settings
 from guardrun.config.units import GIB, MIB
-from guardrun.model import JobExit, Jvm, MachineTrouble
+from guardrun.model import Breach, JobExit, Jvm, MachineTrouble, Reason
 from guardrun.results.dialects.build_output import build_error
 from guardrun.results.dialects.rows import Doubt
-from guardrun.results.own_doing import own_doing
-from guardrun.results.reading import Findings
+from guardrun.results.own_doing import OwnDoing, own_doing
+from guardrun.results.reading import Findings, Heard
 from guardrun.results.table import Result, Status, Table
 from guardrun.results.verdict import Circumstances, judge_round, report_remarks
 
@@ -119,3 +119,64 @@ def test_only_a_heap_that_guardrun_set_is_blamed(mode, jvms, flags):
     doing = own_doing("Java heap space", None, record, settings)
     assert [word for word in (doing.remedy if doing else "").split() if word.startswith("--")] == flags
     assert own_doing("another error", None, record, settings) is None
+
+
+HEAP = OwnDoing("the heap ran out", "Raise it")
+
+
+@pytest.mark.parametrize(
+    ("findings", "expected", "anew", "said"),
+    [
+        (GREEN, 2, False, "pass"),
+        (GREEN, 3, False, "2 tests ran, and 3 were expected"),
+        (GREEN._replace(replayed=1), 1, False, "pass"),
+        (GREEN._replace(replayed=1), 1, True, "did not run the tests of 1 report again"),
+        (GREEN._replace(replayed=1, is_all_replayed=True), 1, False, "did not run the tests"),
+        (GREEN._replace(heard=Heard(has_tests=True)), 1, False, "wrote no report that matches"),
+    ],
+)
+def test_what_named_reports_must_show_for_a_pass(findings, expected, anew, said):
+    settings = Settings(report=("*.xml",), expect_tests=expected)
+    ending = judge_round(JobExit(0), None, findings, settings, Circumstances(must_run_anew=anew))
+
+    assert (ending.verdict == "pass") == (said == "pass")
+    assert said in f"{ending.verdict} {ending.message}"
+
+
+@pytest.mark.parametrize(("job", "exit_code"), [(0, 65), (3, 3)])
+def test_a_failure_of_guardruns_own_doing_keeps_the_jobs_code(job, exit_code):
+    ending = judge(job, RED, own_doing=HEAP)
+
+    assert (ending.verdict, ending.exit_code) == ("none", exit_code)
+
+
+@pytest.mark.parametrize(("doing", "verdict"), [(None, "fail"), (HEAP, "none")])
+def test_a_stop_at_the_first_failure_has_a_verdict_unless_that_was_guardruns_doing(doing, verdict):
+    breach = Breach(Reason.FIRST_FAILURE, "a test failed", exit_code=1)
+
+    assert (
+        judge_round(JobExit(143), breach, RED, Settings(), Circumstances(own_doing=doing)).verdict == verdict
+    )
+
+
+def test_only_a_job_that_wrote_no_report_and_did_build_is_told_how_to_get_one():
+    def is_told(findings, **more):
+        return "Pass --xml" in judge(1, findings, report_advice="Pass --xml.", **more).message
+
+    assert is_told(NOTHING)
+    assert not is_told(NOTHING, build_error="no such class")
+    assert not is_told(findings_of(Status.skipped))
+
+
+def test_the_machines_trouble_is_remarked_on_beside_a_failure_only():
+    def remarks(ending):
+        return [*report_remarks(ending, RED, Circumstances(trouble=OOM), Settings())]
+
+    assert remarks(judge(1, RED, trouble=OOM)) == ["Tests failed, but also it was killed."]
+    assert remarks(judge(1, GREEN, trouble=OOM)) == []
+
+
+def test_a_pass_on_discovered_reports_in_which_no_test_ran_is_remarked_on():
+    [remark] = remarks_on(0, findings_of(Status.skipped), report=())
+
+    assert "no test that ran" in remark

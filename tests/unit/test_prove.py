@@ -114,3 +114,15 @@ def test_a_test_that_cannot_import_what_the_old_code_lacks_is_no_proof():
 def test_a_bad_header_is_refused(patch, cause):
     with pytest.raises(Refusal, match=cause):
         proof(patch)
+
+
+def test_a_proof_names_the_test_that_one_mutant_breaks_and_counts_several_mutants():
+    assert "the patch breaks a" in play(proof(), [GREEN, RED, GREEN])[1].ending.message
+    assert "all 2 mutants" in play(proof(b"", b""), [GREEN, RED, RED, GREEN])[1].ending.message
+
+
+def test_a_mutants_round_lists_each_failure_once_and_the_expected_one_first():
+    both = table(a="failed: one", b="failed: two")
+    rounds = play(proof(expect_fail="b"), [GREEN, both, GREEN])[1].findings["rounds"]
+
+    assert [failure.test for failure in rounds[1].failures] == ["b", "a"]

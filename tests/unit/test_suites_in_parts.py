@@ -144,3 +144,29 @@ def test_shares_are_balanced_and_keep_a_fixture_together():
         ["d", "E"],
     ]
     assert len(shares(Table(tests), 9)) == 4
+
+
+def test_tests_that_share_a_name_stay_apart_by_their_ids_or_else_by_their_order():
+    heard_parts = [Table([Result("same", Status.passed, id=one)]) for one in "ab"]
+    reported = Table(
+        [Result("same", Status.passed), Result("same", Status.failed), Result("c", Status.passed)]
+    )
+
+    assert whole(heard_parts).counts.passed == 2
+    assert [test.status.name for test in whole([reported, reported]).results] == [
+        "passed",
+        "failed",
+        "passed",
+    ]
+
+
+def test_against_compares_the_parts_of_each_side_as_one_round():
+    def script(step):
+        outcomes = {"a": "failed", "h": "hung", "z": "passed" if step.source else "failed"}
+        table = heard(step, "ahz", lambda test, _: outcomes[test])
+        return (table, HANG) if table.hung else table
+
+    played, conclusion = play(experiment(against="main", keep_going=True), script)
+    comparison = conclusion.findings["comparison"]
+
+    assert (len(played), comparison.new, comparison.also_on_base) == (4, ("z",), ("a",))

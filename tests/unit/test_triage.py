@@ -6,6 +6,7 @@ import pytest
 from made_up import experiment, heard, play, summary
 
 from guardrun.model import Role
+from guardrun.results.table import Result, Status, Table
 
 THOUSAND = [f"t{number}" for number in range(1000)]
 
@@ -129,3 +130,62 @@ def test_out_of_time_it_keeps_the_verdict_and_what_it_has_found():
 
     assert summary(conclusion) == "fail 1"
     assert [cause.kind for cause in conclusion.findings["triage"]] == ["fails", "unknown"]
+
+
+@pytest.mark.parametrize(("count", "examined"), [(4, 4), (5, 1)])
+def test_it_takes_five_that_fail_alike_for_one_to_stand_for_all(count, examined):
+    _, found = triage(THOUSAND[:count], lambda *_: "failed: no database")
+
+    assert sum(cause.like is None for cause in found.values()) == examined
+
+
+@pytest.mark.parametrize(("count", "kind"), [(5, "order"), (6, "unknown")])
+def test_it_gives_up_on_more_than_five_polluters(count, kind):
+    tests = THOUSAND[:count]
+    _, found = triage([*tests, "v"], lambda test, ran, _: failing_if(test == "v" and {*tests} <= {*ran}))
+
+    assert found["v"].kind == kind
+
+
+def steps_of(tests, outcome, **options):
+    played, conclusion = play(
+        experiment(triage=True, **options),
+        lambda step: heard(step, tests, lambda test, ran: outcome(test, ran, step)),
+    )
+    return [one.step for one in played[1:]], conclusion
+
+
+def test_only_the_tests_before_a_victim_are_suspects():
+    steps, _ = steps_of("avz", lambda test, ran, _: failing_if(test == "v" and "a" in ran))
+
+    assert {test.id for step in steps for test in step.selection.only} == {"a", "v"}
+
+
+def test_a_single_failure_runs_alone_and_only_the_base_is_other_source():
+    steps, conclusion = steps_of(
+        "a", lambda _, __, step: failing_if(not step.source), against="main", repeat=2
+    )
+
+    assert [(step.title, step.selection.is_same_source) for step in steps] == [
+        ("Triage, a alone", True),
+        ("Triage, a alone", True),
+        ("Triage, on the base", False),
+    ]
+    assert conclusion.findings["comparison"].new == ("a",)
+    assert "none to examine" not in conclusion.ending.message
+
+
+def test_a_failure_without_a_failed_test_leaves_nothing_to_examine():
+    assert "none to examine" in play(experiment(triage=True), [1])[1].ending.message
+
+
+@pytest.mark.parametrize(("failed_there", "kind"), [("b", "new"), ("a file", "fails")])
+def test_a_test_is_absent_from_the_base_only_if_nothing_there_could_hide_it(failed_there, kind):
+    def script(step):
+        if not step.source:
+            return heard(step, "ab", lambda *_: "failed")
+        return Table([Result(f"name of {failed_there}", Status.failed, id=failed_there)], selects=True)
+
+    causes = play(experiment(triage=True, against="main"), script)[1].findings["triage"]
+
+    assert (causes[0].test, causes[0].kind) == ("a", kind)
