@@ -106,6 +106,14 @@ def test_a_night_goes_on_past_a_hang_and_examines_what_failed(box):
     assert {test["test"]: test["runs"] for test in box.json("tests")} == {"a": 1, "b": 1, "c": 1}
 
 
+def test_a_suite_that_went_on_to_its_end_offers_nothing_to_finish(box):
+    commit_heard(box, a=HOLD, b="true")
+    record = box.run(HEARD, "--keep-going", "--test-timeout", "1s")
+
+    assert (record["reason"], record["can_continue"]) == ("timeout", False)
+    assert "--unfinished" not in box.last.err
+
+
 def test_a_cancelled_shard_leaves_the_suite_without_a_verdict_until_it_is_finished(box):
     commit_heard(box, a="sleep 0.5", b=f'[ ! "$WAIT" ] || {{ {HOLD}; }}')
     words = "submit", "--shards", "2", "--key", "night", "bash", "-c", HEARD

@@ -113,10 +113,10 @@ class Rounds:
             return False
         if not ending.was_stopped and not ending.tests.unfinished:
             return False
-        table = whole([one.table for one in self.played if one.step.role in OF_THE_SUITE])
-        return table.takes_ids and (ending.was_stopped or bool(table.outstanding))
-
-
+        parts = [one for one in self.played if one.step.role in OF_THE_SUITE]
+        table = whole([one.table for one in parts])
+        # A part that was stopped may not have told of all its tests.
+        return table.takes_ids and (parts[-1].ending.was_stopped or bool(table.outstanding))
 def _in_brief(ending: Round) -> Round:
     return ending._replace(failures=ending.failures[:FAILURES_PER_ROUND])
 
