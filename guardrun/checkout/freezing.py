@@ -129,7 +129,7 @@ class Index:
 
     def apply(self, patch: bytes) -> None:
         """`git diff` leaves out the CRs that git converts, and an editor may add one to each line."""
-        patch = patch.removeprefix(codecs.BOM_UTF8)
+        patch = patch.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
         with_lf = patch.replace(b"\r\n", b"\n")
         with_crlf = re.sub(
             rb"(?m)^(?!(?:---|\+\+\+) (?:\"?[ab]/|/dev/null))([-+ ].*)\n(?!\\)", rb"\1\r\n", with_lf

@@ -25,7 +25,7 @@ _UNRESOLVED = re.compile(
     r"|ModuleNotFoundError|cannot import name|module '[\w.]+' has no attribute"
 )
 _NOT_PARSED = re.compile(r"\b(Syntax|Indentation)Error\b")
-_HEADER = re.compile(r"(?mi)^Expect-(Fail|Message):[ \t]*(.*?)\s*$")
+_HEADER = re.compile(r"(?mi)^[ \t#]*Expect-([\w-]+)[ \t]*:[ \t]*(.*?)[ \t\r]*$")
 _DIFF = re.compile(r"(?m)^(diff |--- )")
 
 
@@ -43,7 +43,7 @@ class Mutant(NamedTuple):
         if patch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise Refusal(f"--prove {name}: it is saved as UTF-16. Make it with `git diff --output={name}`.")
         text = os.fsdecode(patch.removeprefix(codecs.BOM_UTF8))
-        given = {kind.lower(): value for kind, value in _HEADER.findall(_DIFF.split(text, 1)[0]) if value}
+        given = _expectations_in(name, _DIFF.split(text, maxsplit=1)[0])
         try:
             pattern = PATTERN.parse(given["message"]) if "message" in given else self.expect_message
         except ValueError as expected:
@@ -77,6 +77,19 @@ class Mutant(NamedTuple):
         return is_the_test and (
             not self.expect_message or bool(re.search(self.expect_message, _said_by(test)))
         )
+
+
+def _expectations_in(name: str, heading: str) -> dict[str, str]:
+    """A line that was passed over would let a mutant be proved by any failure."""
+    given = {kind.lower(): value for kind, value in _HEADER.findall(heading)}
+    for kind, value in given.items():
+        if kind not in ("fail", "message"):
+            raise Refusal(
+                f"--prove {name}: it has Expect-{kind.title()}. Write Expect-Fail or Expect-Message."
+            )
+        if re.search("[\udc80-\udcff]", value):
+            raise Refusal(f"--prove {name}: its Expect-{kind.title()} is not UTF-8. Save the patch as UTF-8.")
+    return {kind: value for kind, value in given.items() if value}
 
 
 def _said_by(test: Result) -> str:

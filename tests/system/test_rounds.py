@@ -110,7 +110,9 @@ def test_a_patch_that_does_not_apply_is_refused_before_any_round(box, prove):
 
 
 @pytest.mark.parametrize(
-    "saved", ["cat", "sed 's/$/\\r/'", "sed '1s/^/\\xef\\xbb\\xbf/'"], ids=["as it is", "CRLF", "BOM"]
+    "saved",
+    ["cat", "sed 's/$/\\r/'", "sed '1s/^/\\xef\\xbb\\xbf/'", "head -c -1"],
+    ids=["as it is", "CRLF", "BOM", "no last newline"],
 )
 @pytest.mark.parametrize("attributes", ["", "code text eol=crlf\n"], ids=["LF", "CRLF"])
 def test_a_patch_applies_however_its_lines_end(box, attributes, saved):

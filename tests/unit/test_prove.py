@@ -83,6 +83,7 @@ def test_a_mutant_must_be_red_in_every_round():
             True,
         ),
         (b"Why.\nExpect-Message: tax\ndiff --git", {}, False),
+        (b"# Expect-Fail: b\ndiff --git", {}, False),
         (b"diff --git\nExpect-Fail: b\n", {}, True),
     ],
 )
@@ -109,7 +110,13 @@ def test_a_test_that_cannot_import_what_the_old_code_lacks_is_no_proof():
 
 
 @pytest.mark.parametrize(
-    ("patch", "cause"), [(b"Expect-Message: (\n", "regular expression"), ("diff".encode("utf-16"), "UTF-16")]
+    ("patch", "cause"),
+    [
+        (b"Expect-Message: (\n", "regular expression"),
+        ("diff".encode("utf-16"), "UTF-16"),
+        ("Expect-Message: prïce\n".encode("cp1252"), "not UTF-8"),
+        (b"Expect-Failure: a\n", "Write Expect-Fail or"),
+    ],
 )
 def test_a_bad_header_is_refused(patch, cause):
     with pytest.raises(Refusal, match=cause):

@@ -117,6 +117,8 @@ class Rounds:
         table = whole([one.table for one in parts])
         # A part that was stopped may not have told of all its tests.
         return table.takes_ids and (parts[-1].ending.was_stopped or bool(table.outstanding))
+
+
 def _in_brief(ending: Round) -> Round:
     return ending._replace(failures=ending.failures[:FAILURES_PER_ROUND])
 
