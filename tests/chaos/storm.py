@@ -22,6 +22,7 @@ IN_FLIGHT = 12
 MOST_STARTING = 3
 LONGEST_STANDSTILL = 45  # longer than any freeze, and shorter than a hung job lives
 PID_RANGE = 3000
+RUNS_PER_REMARK = 500
 SANDBOX = (sys.executable, PROGRAMS / "sandbox.py")
 
 
@@ -152,6 +153,8 @@ class Storm:
             if self._lies and job.record and job.record["verdict"] == "fail":
                 job.record |= {"verdict": "pass", "exit_code": 0}
             self._accepted += job.record is not None
+            if job.record and self._accepted % RUNS_PER_REMARK == 0:
+                print(f"{self._accepted:,} runs and {self.faults.done.total():,} faults so far", flush=True)
             self.checker.job_is_over(job)
             if (
                 job.record

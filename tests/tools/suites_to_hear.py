@@ -6,6 +6,7 @@ HANG is set, `later` passes, and `skipped` is skipped. Each function writes one,
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -103,8 +104,10 @@ def cargo_suite(box, *words, source=RUST):
 def go_suite(box, source=GO):
     box.write("go.mod", "module example.org/shop\ngo 1.21\n")
     box.write("shop_test.go", source)
-    box.env["GOCACHE"] = str(box.root.parent / "go-cache")
+    box.env["GOCACHE"] = str(TOOLS / "go-cache")
     box.env["PATH"] += f":{TOOLS}/go/bin"
+    # The first build compiles Go's own library, which is no part of any test.
+    subprocess.run(["go", "test", "-list=none"], cwd=box.work, env=box.env, capture_output=True, timeout=300)
     return ["go", "test", "./..."]
 
 

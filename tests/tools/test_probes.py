@@ -7,6 +7,7 @@ import sys
 import pytest
 from box import PASSED, bash, ending
 from real_projects import gradle_project, maven_project, needs_gradle, needs_maven, needs_node
+from suites import counts
 from suites_to_hear import (
     JAVA,
     JAVA_PARTS,
@@ -21,8 +22,6 @@ from suites_to_hear import (
     npm_suite,
     pytest_suite,
 )
-
-from guardrun.views.text import counts
 
 
 def titles(tests):
@@ -248,11 +247,11 @@ def test_two_checkouts_never_share_a_cargo_build_and_a_new_lock_file_costs_no_ve
 def test_a_suite_goes_on_after_a_hang_and_is_sharded_with_the_counts_of_one_run(box, suite):
     command = suite(box)
     box.commit()
+    whole = box.run(shlex.join(command), env={"FIXED": "1"})
     record = box.run(shlex.join(command), "--keep-going", "--test-timeout", "3s", env={"HANG": "1"})
     assert counts(record) == {"passed": 2, "failed": 1, "skipped": 1, "unfinished": 1}
 
     box.env["FIXED"] = "1"
-    whole = box.run(shlex.join(command))
     batch = box.guardrun("submit", "--shards", "2", *bash(shlex.join(command))).out.strip()
     assert box.guardrun("wait", batch).code == 0
     assert counts(box.json("show", batch)) == counts(whole)

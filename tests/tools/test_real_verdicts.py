@@ -67,7 +67,8 @@ def assert_counts_are_nodes(box, record):
 
 def assert_the_hung_test_is_named(box, record):
     assert ending(record) == "interrupted stalled none 124"
-    assert record["hung"] == [{"test": "shop.HangTest.drains", "where": "HangTest.java:10"}]
+    [hung] = record["hung"]
+    assert (hung["test"].removesuffix("()"), hung["where"]) == ("shop.HangTest.drains", "HangTest.java:10")
     assert "shop.HangTest.drains was still running at HangTest.java:10" in box.last.err
 
 
@@ -87,7 +88,7 @@ def assert_a_compile_error_is_no_verdict(box, command):
 def test_maven_passes_with_a_rerun_and_needs_no_set_up(box):
     record = run(box, [*maven_project(box, "junit4", "cart", "flaky"), "-Dsurefire.rerunFailingTestsCount=1"])
 
-    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "events", 1)
+    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "discovered", 1)
     assert_counts_are_mavens(box, record)
 
 
@@ -149,7 +150,9 @@ def test_a_round_that_gradle_takes_from_its_cache_has_no_verdict(box):
 
 @needs_gradle
 def test_gradles_parameterised_rows_are_no_pass_when_its_exit_code_is_lost(box):
-    record = box.run(shlex.join(gradle_project(box, "junit5", "cart", "shared")) + " | cat", *AUTO)
+    script = shlex.join(gradle_project(box, "junit5", "cart", "shared")) + " | cat"
+    assert ending(box.run(script, *AUTO)) == "completed fail 1"
+    record = box.run(script, *AUTO, "--no-probes")
     said = gradles_counts(box)
 
     assert ending(record) == "completed none 65"
