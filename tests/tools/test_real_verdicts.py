@@ -69,7 +69,7 @@ def assert_the_hung_test_is_named(box, record):
     assert ending(record) == "interrupted stalled none 124"
     [hung] = record["hung"]
     assert (hung["test"].removesuffix("()"), hung["where"]) == ("shop.HangTest.drains", "HangTest.java:10")
-    assert "shop.HangTest.drains was still running at HangTest.java:10" in box.last.err
+    assert f"{hung['test']} was still running at HangTest.java:10" in box.last.err
 
 
 def assert_a_compile_error_is_no_verdict(box, command):
