@@ -170,6 +170,8 @@ def test_an_answer_stays_under_8_kb_however_many_tests_fail_and_says_how_to_get_
     result = answer["structuredContent"]
     assert len(result["failures"]) + result["failures_not_listed"] == 200
     assert f"`guardrun show {run}` lists the other" in result["next_step"]
+
+
 def test_fail_first_proves_a_new_test(mcp, box):
     shop.create(box)
     box.write("shop.py", shop.FILES["shop.py"].replace("sum(prices)", "sum(prices or [])"))

@@ -23,7 +23,7 @@ from guardrun.tools import all_tools
 from guardrun.tools.selection import Selection
 from guardrun.tools.tool import Watcher
 
-PAUSE = 0.2
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.2, 0.7  # it grows while no event comes
 BYTES_AT_ONCE = 64 * KIB
 # While events are parsed, each system call of the other guards waits this long for the GIL: by default, 5 ms.
 THREAD_SWITCH_SECONDS = 0.0002
@@ -36,13 +36,14 @@ class TestMonitor:
     def __init__(self, supervision: Supervision) -> None:
         self._supervision, self._claimed = supervision, supervision.claimed
         self._processes: list[Process] | None = None
-        self._is_listening = False
+        self._is_listening, self._pause, self._size = False, SHORTEST_PAUSE, 0
         self.hearing: Hearing | None = None
 
     def begin_round(self, selection: Selection | None, others: Watcher) -> None:
         claimed = self._claimed
         self._file = job_events_file(claimed.run, claimed.journal.round)
         self.hearing, self._is_listening = Hearing(self._file, selection, clock.now), True
+        self._pause, self._size = SHORTEST_PAUSE, 0
         self._reports = ReportsSoFar(claimed.run, claimed.request)
         tools = all_tools() if claimed.settings.probes else []
         self._watchers = [others, *filter(None, (tool.watcher(claimed.environment) for tool in tools))]
@@ -59,7 +60,7 @@ class TestMonitor:
     async def run(self) -> None:
         sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         while True:
-            await anyio.sleep(PAUSE)
+            await anyio.sleep(self._pause)
             if self._is_listening and (hearing := self.hearing):
                 with suppress(Overdue, OSError):  # the next look tries again
                     look = partial(self._look, hearing)
@@ -70,12 +71,14 @@ class TestMonitor:
     def _look(self, hearing: Hearing) -> Breach | None:
         claimed, settings = self._claimed, self._claimed.settings
         self._tell_of_processes()
-        size, ends_at = self._file.stat().st_size, time.monotonic() + 2 * PAUSE
+        size, ends_at = self._file.stat().st_size, time.monotonic() + 2 * SHORTEST_PAUSE
         if not self._is_listening:  # asked after the size, so that nothing from after a stop is read
             return None
         is_behind = True
         while is_behind and self._is_listening and time.monotonic() < ends_at:
             is_behind = hearing.catch_up(size, BYTES_AT_ONCE)
+        is_silent, self._size = size == self._size and not is_behind, size
+        self._pause = min(1.1 * self._pause, LONGEST_PAUSE) if is_silent else SHORTEST_PAUSE
         if self._supervision.is_suspended:
             hearing.restart_clocks()
         so_far, first_failure = hearing.so_far(), hearing.first_failure
