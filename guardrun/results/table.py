@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from guardrun.model import Tests
@@ -123,11 +124,12 @@ class Table:
 
     @cached_property
     def worst(self) -> dict[str, Result]:
-        found: dict[str, Result] = {}
-        for result in self.results:
-            key = (self._is_by_id and result.id) or result.name
-            if found.setdefault(key, result).status < result.status:
-                found[key] = result
+        keys = [(self._is_by_id and result.id) or result.name for result in self.results]
+        found = dict(zip(keys, self.results, strict=True))
+        if len(found) < len(keys):
+            for key, result in zip(reversed(keys), reversed(self.results), strict=True):
+                if result.status >= found[key].status:
+                    found[key] = result
         return found
 
     @cached_property
@@ -183,10 +185,12 @@ class Table:
 
     @cached_property
     def _statuses(self) -> Counter[Status]:
-        return Counter(result.status for result in self.results)
+        return Counter(map(attrgetter("status"), self.results))
 
     def _with(self, *statuses: Status) -> dict[str, Result]:
-        return {key: result for key, result in self.worst.items() if result.status in statuses}
+        if not (wanted := self._statuses.keys() & statuses):
+            return {}
+        return {key: result for key, result in self.worst.items() if result.status in wanted}
 
 
 def counts_of(statuses: Mapping[Status, int], extra_attempts: int) -> Tests:

@@ -7,6 +7,7 @@ of the same length with the rest. Lists of plain values are what JSON loads fast
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from guardrun import codec
@@ -50,16 +51,19 @@ def encoded(table: Table, secrets: Secrets) -> tuple[bytes, bytes]:
         by_status.setdefault(result.status, {})[place] = result
     origins: dict[Origin, int] = {}
     content: dict[str, object] = {}
-    details = {}
+    details: dict[str, dict[str, Sequence[object]]] = {}
     for status, tests in by_status.items():
         content[status.name] = [test.name for test in tests.values()]
         details[status.name] = {
             "seconds": [test.seconds for test in tests.values()],
             "origins": [origins.setdefault(test.origin, len(origins)) for test in tests.values()],
-            "ids": [test.id for test in tests.values()],
             "places": [*tests],
+        }
+        optional: dict[str, Sequence[object]] = {
+            "ids": [test.id for test in tests.values()],
             "retries": [test.extra_attempts for test in tests.values()],
         }
+        details[status.name] |= {name: column for name, column in optional.items() if any(column)}
     content |= {"details": details, "origins": list(origins)}
     content |= {"fail_on_flaky": table.fail_on_flaky, "selects": table.selects}
     bad = secrets.masked_in([table.results[place] for place in _places_of_failures(table.results)])
@@ -110,16 +114,15 @@ def _with_failures(results: list[Result], failures: Sequence[TracedFailure]) -> 
 
 
 def _results(content: Any, status: Status, origins: list[Origin]) -> list[Result]:
-    names, details, no_detail = content[status.name], content["details"][status.name], Detail()
+    names, details = content[status.name], content["details"][status.name]
     if type(names) is not list or not set(map(type, names)) <= {str}:
         raise TypeError("not a list of names")
     ids, retries = details.get("ids", [""] * len(names)), details.get("retries", [0] * len(names))
-    columns = zip(names, retries, details["origins"], details["seconds"], ids, strict=True)
-    # Not Result(…), which takes three times as long, and `tests` loads a million.
-    return [
-        tuple.__new__(Result, (name, status, "", extra, origins[origin], seconds, no_detail, test_id))
-        for name, extra, origin, seconds, test_id in columns
-    ]
+    statuses, messages, no_details = ([value] * len(names) for value in (status, "", Detail()))
+    places = map(origins.__getitem__, details["origins"])
+    rows = zip(names, statuses, messages, retries, places, details["seconds"], no_details, ids, strict=True)
+    # Not Result(…), which takes five times as long, and `tests` loads a million.
+    return [*map(partial(tuple.__new__, Result), rows)]
 
 
 def load_failures(run: Run, number: int) -> tuple[TracedFailure, ...]:
