@@ -3,7 +3,7 @@ VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-crashes test-bare-kernel test-tools test-agents test-remote test-systemd lint chaos bench
+.PHONY: demo test test-long test-crashes test-bare-kernel test-tools test-agents test-remote test-systemd lint chaos bench
 
 demo: $(VENV)/has-guardrun
 	@examples/demo.bash
@@ -12,6 +12,9 @@ demo: $(VENV)/has-guardrun
 # quick ones of tests/unit come last, and no core is left idle beside a slow one.
 test: $(VENV)/has-test-tools
 	$(VENV)/bin/pytest --disable-plugin-autoload -p xdist --numprocesses 6 --dist loadgroup $(ARGS)
+
+test-long: $(VENV)/has-test-tools
+	$(VENV)/bin/pytest --numprocesses 4 --dist worksteal tests/long $(ARGS)
 
 test-crashes: $(VENV)/has-test-tools
 	$(VENV)/bin/pytest --numprocesses 4 --dist worksteal tests/crashes $(ARGS)

@@ -1,5 +1,6 @@
 import argparse
 import compileall
+import math
 import os
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ def main():
     parser = argparse.ArgumentParser("make chaos ARGS=…")
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--faults", type=int, default=500)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="start no more runs after this long")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--evidence", type=Path, help="copy the storm's files there if a promise is broken")
     parser.add_argument(
@@ -51,8 +53,7 @@ def enter_namespaces(arguments):
 def blow(arguments):
     assert os.getppid() == 1, "--inside is only for the storm's own namespace"
     storm = Storm(arguments.inside / "storm", arguments.seed, lies=arguments.lie)
-    storm.blow(arguments.runs, arguments.faults)
-
+    storm.blow(arguments.runs, arguments.faults, 60 * arguments.minutes)
     print_counts("jobs", Counter(map(describe_ending, storm.jobs)))
     print_counts("faults", storm.faults.done)
     print_counts("checks of what verdicts rest on", storm.checker.source_checks)

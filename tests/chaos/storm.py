@@ -70,10 +70,12 @@ class Storm:
         (self.box.state / "ballast").unlink()
         self.is_state_disk_full = False
 
-    def blow(self, runs, faults):
+    def blow(self, runs, faults, seconds):
         self.call("daemon", "start").wait(60)
-        moved_at = tended_at = time.monotonic()
+        began = moved_at = tended_at = time.monotonic()
         while (share := self._accepted / runs) < 1 or self._in_flight or not self.faults.are_all_undone:
+            if time.monotonic() - began > seconds:
+                runs, faults = min(runs, self._accepted), 0
             starting = sum(job.run_id is None for job in self._in_flight)
             if share < 1 and len(self._in_flight) < IN_FLIGHT and starting < MOST_STARTING:
                 self._launch()
