@@ -13,6 +13,7 @@ Java and pytest projects test `shipping`, which is free from `>= 50`, and have t
 """
 
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -56,7 +57,10 @@ def gradle_project(box, framework, *tests):
     box.write("gradle.properties", f"framework={framework}\n")
     box.env["JAVA_HOME"] = str(Path(shutil.which("javac")).resolve().parents[1])
     # Shared by the boxes of one pytest process, since Gradle is slow to fill it.
-    box.env["GRADLE_USER_HOME"] = str(box.root.parent / "gradle-home")
+    box.env["GRADLE_USER_HOME"] = str(home := box.root.parent / "gradle-home")
+    if not home.exists():  # filling it is no part of any test
+        warm_up = [GRADLE, "--offline", "--no-daemon", f"--project-cache-dir={home}/project", "help"]
+        subprocess.run(warm_up, cwd=box.work, env=box.env, capture_output=True, timeout=300)
     return [str(GRADLE), "--offline", "--console=plain", "test"]
 
 

@@ -200,11 +200,13 @@ def test_display_names_neither_double_a_test_nor_hide_it_from_a_rerun(box, proje
 
 @needs_gradle
 def test_gradles_configuration_cache_takes_the_probe(box):
-    script = shlex.join([*jvm_suite(box, gradle_project, "junit5"), "--configuration-cache"])
+    command = [*jvm_suite(box, gradle_project, "junit5"), "--configuration-cache"]
     box.write("build.gradle", re.sub(r"(?s)afterSuite.*", "}", box.read("build.gradle")))
 
-    assert counts(box.run(script))["failed"] == 1
-    assert box.run(script)["evidence"] == "events"
+    for _ in range(2):  # the second build reuses the first one's configuration
+        box.guardrun("run", *command)
+        record = box.json("show")
+        assert (record["evidence"], counts(record)["failed"]) == ("events", 1)
     assert counts(box.rerun("--failed")) == {"failed": 1}
 
 
