@@ -73,7 +73,7 @@ class Submitter(ExitStack):
         super().__init__()
         self._context = context
         self._snapshots = self.enter_context(Snapshots(context.store, context.environment))
-        self._sources: dict[tuple[Path, bool], SourceReading | str | None] = {}  # text is git's error
+        self._sources: dict[Path, SourceReading | str | None] = {}  # text is git's error
 
     def plan(self, caller: Caller, request: Request, options: Mapping[str, Any]) -> Plan:
         """Refuses now what would otherwise only be refused in the night."""
@@ -82,7 +82,7 @@ class Submitter(ExitStack):
         git_error = ""
         if requests.wants_snapshot(request):
             plan = with_snapshot(plan, self._snapshots)
-        elif isinstance(found := self._source_of(request.checkout, request.settings.exact_head), str):
+        elif isinstance(found := self._source_of(request.checkout), str):
             git_error = found
         elif found:
             plan = plan._replace(source=found.source, edition=found.edition)
@@ -90,14 +90,14 @@ class Submitter(ExitStack):
             _refuse(check_exact_head(plan.source, git_error))
         return plan
 
-    def _source_of(self, checkout: Path, is_exact: bool) -> SourceReading | str | None:
-        if (key := (checkout, is_exact)) not in self._sources:
+    def _source_of(self, checkout: Path) -> SourceReading | str | None:
+        if checkout not in self._sources:
             try:
                 environment, state_dir = self._context.environment, self._context.store.path
-                self._sources[key] = read_checkout(checkout, environment, state_dir, is_exact=is_exact)
+                self._sources[checkout] = read_checkout(checkout, environment, state_dir)
             except UNREADABLE as error:
-                self._sources[key] = explain(error)
-        return self._sources[key]
+                self._sources[checkout] = explain(error)
+        return self._sources[checkout]
 
     def storing(self, plans: Iterable[Plan]) -> AbstractContextManager[None]:
         """Call `store` inside this."""

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 
 from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_of, terminated
 from guardrun.checkout.repository import Repository
-from guardrun.checkout.source import Status, read_whole_status
+from guardrun.checkout.source import Status, read_status
 from guardrun.config.checkouts import git_dirs, is_checkout
 from guardrun.config.units import MIB, size
 from guardrun.errors import Refusal
@@ -278,7 +278,7 @@ class Freezer:
         )
 
     def _nested_files(self) -> str:
-        check_untracked(status := read_whole_status(self._git))
+        check_untracked(status := read_status(self._git))
         return self.files(status)
 
     def _submodule_at(self, commit: str) -> str:

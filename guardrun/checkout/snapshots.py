@@ -12,7 +12,7 @@ from guardrun.checkout.freezing import Freezer, check_no_secret_travels, check_u
 from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.inputs import inputs_among
 from guardrun.checkout.repository import Repository, Upstream, check_floor
-from guardrun.checkout.source import Change, Status, describe, read_whole_status, source_at
+from guardrun.checkout.source import Change, Status, describe, read_status, source_at
 from guardrun.checkout.variants import Variants, commit_named
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.home import xdg_home
@@ -110,7 +110,7 @@ class _Taking:
 
     def _own_source(self) -> Taken:
         self._check_links()
-        on_disk = read_whole_status(self._git, self._store.path)
+        on_disk = read_status(self._git, self._store.path, "--ignored=matching")
         source, status = self._read_source(on_disk)
         self._check_floor(self._room_needed(status))
         is_first = not (self._repository.path / "HEAD").exists()

@@ -3,9 +3,8 @@
 import hashlib
 import math
 import os
-import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from guardrun.host.deadline import Deadline, Overdue
 from guardrun.model import Source, epoch
 from guardrun.store.editions import Edition
 from guardrun.store.state import RUNS_FOLDER
+from guardrun.words import regex
 
 GIT_SECONDS = 10
 CLOCK_GRAIN = 0.01  # file times come from a coarse clock
@@ -31,6 +31,7 @@ _STATUS = (
     "--untracked-files=all", "--ignore-submodules=none",
 )  # fmt: skip
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
+_HIDDEN_FILE = regex(r"\0([hsS]) 100\d+ (\w+) 0\t([^\0\n]+)(?=\0)")
 Period = tuple[float, float]  # seconds since the epoch
 
 
@@ -53,7 +54,7 @@ class Status(NamedTuple):
     changes: list[Change]
     untracked: list[str]
     ignored: list[str]
-    listing: str = ""  # of the index, from `list_index`, in a whole status
+    listing: str = ""  # of the index, from `list_index`
 
 
 class SourceReading(NamedTuple):
@@ -64,29 +65,32 @@ class SourceReading(NamedTuple):
     edition: Edition
 
 
-def read_whole_status(git: Git, state_dir: Path | None = None) -> Status:
-    """With the ignored paths, and the edits that assume-unchanged and skip-worktree hide."""
+def read_status(git: Git, state_dir: Path | None = None, *options: str) -> Status:
+    """With the edits that assume-unchanged and skip-worktree hide.
+
+    `state_dir` may lie in the checkout, and is never part of its source.
+    """
     status, listing = git.deadline.side_by_side(
-        lambda: read_status(git, state_dir, "--ignored=matching"), lambda: list_index(git)
+        lambda: _plain_status(git, state_dir, *options), lambda: list_index(git)
     )
-    hidden = {
-        name: blob
-        for blob, name in re.findall(r"\0[a-zS] 100\d+ (\w+) 0\t([^\0\n]+)(?=\0)", listing)
-        if (git.folder / name).is_file()
-    }
-    blobs = (
-        git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(hidden))).split()
-        if hidden
-        else []
-    )
-    known = {change.path for change in status.changes}
-    edited = [
-        name for name, blob in zip(hidden, blobs, strict=True) if blob != hidden[name] and name not in known
-    ]
-    changes = [*status.changes, *(Change(name, ".", "M", False, False) for name in edited)]
+    changes = {change.path: change for change in (*_hidden_changes(git, listing), *status.changes)}
     return status._replace(
-        changes=sorted(changes, key=lambda change: os.fsencode(change.path)), listing=listing
+        changes=[changes[path] for path in sorted(changes, key=os.fsencode)], listing=listing
     )
+
+
+def _hidden_changes(git: Git, listing: str) -> Iterator[Change]:
+    blobs = {}
+    for tag, blob, name in _HIDDEN_FILE.findall(listing):
+        if os.path.isfile(f"{git.folder}/{name}"):
+            blobs[name] = blob
+        elif tag == "h":  # under skip-worktree, a file is meant to be missing
+            yield Change(name, ".", "D", False, False)
+    if blobs:
+        on_disk = git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(blobs))).split()
+        for name, blob in zip(blobs, on_disk, strict=True):
+            if blob != blobs[name]:
+                yield Change(name, ".", "M", False, False)
 
 
 def list_index(git: Git) -> str:
@@ -98,8 +102,7 @@ def list_index(git: Git) -> str:
     )
 
 
-def read_status(git: Git, state_dir: Path | None = None, *options: str) -> Status:
-    """`state_dir` may lie in the checkout, and is never part of its source."""
+def _plain_status(git: Git, state_dir: Path | None, *options: str) -> Status:
     headers, changes, untracked, ignored = {}, [], [], []
     state = _path_within(git.folder, state_dir)
     # git would walk every run that is kept.
@@ -126,7 +129,7 @@ def read_status(git: Git, state_dir: Path | None = None, *options: str) -> Statu
         git.folder,
         None if head == "(initial)" else head,
         None if branch == "(detached)" else branch,
-        sorted(changes, key=lambda change: os.fsencode(change.path)),
+        changes,
         untracked,
         ignored,
     )
@@ -188,8 +191,6 @@ def read_checkout(
     environment: Mapping[str, str],
     state_dir: Path | None = None,
     job_ran: Period | None = None,
-    *,
-    is_exact: bool = False,
 ) -> SourceReading | None:
     """None if it is no git checkout. Raises one of `UNREADABLE` if git fails or the mount hangs."""
     deadline = Deadline(GIT_SECONDS, waiting_for="git status")
@@ -198,7 +199,7 @@ def read_checkout(
         if not is_checkout(checkout):
             return None
         git = Git.in_checkout(checkout, environment, deadline)
-        return describe(git, (read_whole_status if is_exact else read_status)(git, state_dir), job_ran)
+        return describe(git, read_status(git, state_dir), job_ran)
 
     # A little longer, so that a slow git is killed before this gives up on the thread that waits for it.
     return Deadline(GIT_SECONDS + 2, waiting_for=f"the checkout {checkout}").call(read)

@@ -31,6 +31,7 @@ EDITS = {
     "removed from the index only": "git rm -q --cached src/price; echo new >src/price",
     "hidden edits": """git update-index --assume-unchanged src/price; echo hidden >src/price
         git update-index --skip-worktree tests/opens; echo hidden >tests/opens""",
+    "a hidden deletion": "git update-index --assume-unchanged src/price; rm src/price",
     "sparse": "git sparse-checkout set --sparse-index src",
     "a conflict": """git checkout -qb other; echo a >src/price; git commit -qam a; git checkout -q main
         echo b >src/price; git commit -qam b; git merge other || true""",

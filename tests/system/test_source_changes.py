@@ -51,7 +51,8 @@ def test_a_source_that_changed_shows_on_the_verdict_line_and_in_the_list(shop):
 
 
 def test_the_next_jobs_edits_are_not_taken_for_this_ones(shop):
-    waiting_git = git_that_first(shop, '[ -e holding ] && touch second && read -t 50 <>"$BOX/gate"')
+    last_status = '[[ -e holding && " $* " = *" status "* ]] && touch second && read -t 50 <>"$BOX/gate"'
+    waiting_git = git_that_first(shop, last_status)
     first = shop.start("hold", "--no-report", env=waiting_git)
     shop.holding()
     second = shop.start("echo next >code", "--no-report")

@@ -152,10 +152,7 @@ class RoundSources:
 def _read(
     claimed: ClaimedRun, environment: Mapping[str, str], job: Period | None = None
 ) -> SourceReading | None:
-    asked = claimed.asked
-    return read_checkout(
-        asked.checkout, environment, claimed.store.path, job, is_exact=asked.settings.exact_head
-    )
+    return read_checkout(claimed.asked.checkout, environment, claimed.store.path, job)
 
 
 def _git_in_checkout(claimed: ClaimedRun) -> Git:
