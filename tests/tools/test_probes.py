@@ -173,6 +173,38 @@ def test_cargos_doctests_a_crash_and_a_harness_of_its_own(box):
     assert (ending(record), record["cut_off"]) == ("completed none 65", ["shop.leaves"])
 
 
+@needs_cargo
+@pytest.mark.parametrize("edition", ["2021", "2024"])
+def test_a_quiet_cargo_is_heard_and_stays_quiet(box, edition):
+    kinds = {"": 'assert!(std::env::var("FIXED").is_ok());', "ignore": "", "no_run": "panic!()"}
+    doctests = "".join(f"/// ```{kind}\n/// {code}\n/// ```\n" for kind, code in kinds.items())
+    script = shlex.join(cargo_suite(box, "test", "-q", "--no-fail-fast"))
+    box.write("src/lib.rs", f"{box.read('src/lib.rs')}\n{doctests}pub fn total() {{}}")
+    box.write("Cargo.toml", box.read("Cargo.toml").replace("2021", edition))
+    box.run(script, "--no-probes")
+    plain = box.last.out
+
+    assert counts(box.run(script)) == {"passed": 4, "failed": 2, "skipped": 2}
+    assert re.sub(r"[\d.]+|/tmp/\S+", "", box.last.out) == re.sub(r"[\d.]+|/tmp/\S+", "", plain)
+    assert ending(box.rerun("--failed", env={"FIXED": "1"})) == PASSED
+    assert ending(box.run(f"{script} nope")) == "completed none 65"
+    assert counts(box.run(f"{script} --lib -- --include-ignored")) == {"passed": 4, "failed": 1}
+
+    box.write("src/lib.rs", "#[test] fn leaves() { std::process::exit(0) }")
+    assert ending(box.run(script)) == "completed none 65"
+
+
+@needs_cargo
+def test_each_merged_doctest_keeps_a_process_of_its_own(box):
+    doctest = "/// ```\n/// shop::STATE.set(1).unwrap();\n/// ```\n"
+    state = "pub static STATE: std::sync::OnceLock<u8> = std::sync::OnceLock::new();"
+    script = shlex.join(cargo_suite(box, source=doctest * 2 + state))
+    box.write("Cargo.toml", box.read("Cargo.toml").replace("2021", "2024"))
+    record = box.run(script)
+
+    assert (ending(record), counts(record)) == (PASSED, {"passed": 2})
+
+
 NAMED = """package shop; import org.junit.jupiter.api.*; import org.junit.jupiter.params.*;
 @DisplayName("The shop") class NamedTest {
     @Test @DisplayName("total is zero (empty cart)")

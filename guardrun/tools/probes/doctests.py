@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from .libtest import Output, colour_options, is_unheard, listed, without_filters
+from .libtest import Output, colour_options, is_quiet, is_unheard, listed, without_filters
 from .programs import Program
 from .telling import Teller
 
@@ -23,10 +23,14 @@ def hear(program: Program, teller: Teller) -> int | None:
     teller.tell("runner", "cargo", filtered=without_filters(for_libtest)[1])
     group = f"{dict(pairs).get('--crate-name')} doctests"
     output = DoctestOutput(teller, group, group)
-    if teller.is_selecting:
-        tests = listed(program.output_with([*arguments, "--test-args", "--list"]))
-        if tests is not None and not output.plan(tests):
+    listing = [*arguments, "--test-args", "--list"]
+    if teller.is_selecting or is_quiet(for_libtest):
+        tests = listed(program.output_with(listing))
+        wanted = output.plan(tests or ())
+        if teller.is_selecting and tests is not None and not wanted:
             return 0
+        if wanted and is_quiet(for_libtest):
+            output.expect_quiet(wanted, program.output_with([*listing, "--test-args", "--ignored"]))
     colours = [word for option in colour_options(for_libtest) for word in ("--test-args", option)]
     status = program.run([*arguments, *colours], output.read)
     output.end()

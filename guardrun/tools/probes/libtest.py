@@ -13,7 +13,7 @@ from .telling import Teller
 
 NAMES_AT_ONCE = 2000  # they go on a command line
 _VALUED = ("--test-threads", "--skip", "--color", "--format", "--logfile", "--shuffle-seed", "-Z")
-_UNHEARD = ("--list", "--bench", "--help", "-h", "-q", "--quiet", "--format")
+_UNHEARD = ("--list", "--bench", "--help", "-h", "--format")
 _COLOUR = re.compile(r"\x1b(\[[0-9;]*m|\(B)")
 _RESULT = re.compile(r"test (.+?)(?: - (?:should panic|compile|compile fail))? \.\.\. (ok|FAILED|ignored)\b")
 _STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
@@ -36,16 +36,26 @@ def hear(program: Program, teller: Teller) -> int | None:
     wanted = output.plan(tests)
     status = 0
     for chosen, words in _calls(wanted, options) if teller.is_selecting else [(tests, arguments)]:
-        starts = Starts(program, output, chosen)
-        ended = program.run([*words, *colour_options(arguments)], output.read, tick=starts.look)
-        if not output.end():
-            starts.all_that_could_run()
+        call = [*words, *colour_options(arguments)]
+        if is_quiet(arguments):
+            output.expect_quiet(chosen, program.output_with([*words, "--list", "--ignored"]))
+            ended = program.run(call, output.read)
+            output.end()
+        else:
+            starts = Starts(program, output, chosen)
+            ended = program.run(call, output.read, tick=starts.look)
+            if not output.end():
+                starts.all_that_could_run()
         status = status or ended
     return status
 
 
 def is_unheard(arguments: Sequence[str]) -> bool:
     return any(word.partition("=")[0] in _UNHEARD for word in arguments)
+
+
+def is_quiet(arguments: Sequence[str]) -> bool:
+    return "-q" in arguments or "--quiet" in arguments
 
 
 def listed(output: str | None) -> list[str] | None:
@@ -109,6 +119,17 @@ class Output:
             self.tell("planned", test)
         return [test for test in tests if self._teller.wants(self.id_of(test))]
 
+    def expect_quiet(self, tests: Sequence[str], ignored_list: str | None) -> None:
+        """A quiet program names only its failures, so the other tests end with its summary.
+
+        It refuses to list its ignored tests if it has been asked to run them.
+        """
+        self.pending = dict.fromkeys(tests)
+        for test in listed(ignored_list) or ():
+            self._ended(test, "skipped")
+        for event in ("started", "left"):  # testing begins, though with no test that can be named
+            self._teller.tell(event, self._scope)
+
     def read(self, raw: bytes) -> None:
         line = _COLOUR.sub("", raw.decode(errors="replace")).rstrip("\n")
         if heading := re.fullmatch(r"---- (.+) stdout ----", line):
@@ -122,6 +143,8 @@ class Output:
             self._section.append(line)
         elif "" in self._printed and line.strip() in self.pending:  # in the closing list of failures
             self._ended(line.strip(), "failed")
+        elif (test := line.removesuffix(" --- FAILED")) != line and test in self.pending:
+            self._ended(test, "failed")
         elif (result := _RESULT.search(line)) and self._is_expected(result[1]):
             self._ended(result[1], _STATUSES[result[2]])
 
@@ -137,7 +160,7 @@ class Output:
     def end(self) -> bool:
         """Returns whether the program came to its summary."""
         has_summary, self._has_summary = self._has_summary, False
-        # Under --nocapture, a test's own output can tear its line apart.
+        # A quiet program has no line for them, and under --nocapture their own output can tear it apart.
         for test in [*self.pending] if has_summary else []:
             self._ended(test, "passed")
         for test in self._failed & self._printed.keys():
