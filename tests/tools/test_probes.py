@@ -157,6 +157,26 @@ func TestApart(t *testing.T) { t.Parallel() }
     assert (ending(box.run("go vet ./... && go run ./main")), box.last.err[:3]) == (PASSED, "ran")
 
 
+@needs_go
+def test_go_passes_with_a_failing_suite_inside_a_test_and_when_it_only_builds(box):
+    source = """package shop
+import ("os"; "os/exec"; "testing")
+func TestMain(m *testing.M) {
+    if code := m.Run(); os.Getenv("DEAF") == "" { os.Exit(code) } else { os.Exit(0) }
+}
+func TestInner(t *testing.T) { if os.Getenv("INNER") == "" { t.Skip() }; t.Fail() }
+func TestOuter(t *testing.T) {
+    inner := exec.Command(os.Args[0], "-test.v", "-test.run=Inner")
+    inner.Env, inner.Stdout = []string{"INNER=1"}, os.Stdout
+    if inner.Run() == nil { t.Fail() }
+}
+"""
+    script = shlex.join(go_suite(box, source))
+    for option in ("", " -v", " -run '^$'"):
+        assert ending(box.run(script + option)) == PASSED
+    assert ending(box.run(f"{script} -v", env={"INNER": "1", "DEAF": "1"})) == "completed none 65"
+
+
 @needs_cargo
 def test_cargos_doctests_a_crash_and_a_harness_of_its_own(box):
     source = '/// ```\n/// assert!(std::env::var("FIXED").is_ok());\n/// ```\n'

@@ -13,6 +13,7 @@ from .programs import Program, write
 from .telling import Teller
 
 LONGEST_PATTERN = 120_000  # the kernel's limit for one argument is 128 KiB
+_OTHER_WORK = {"-test.list", "-test.bench", "-test.fuzz"}
 _MARK = b"\x16"
 _STEP = re.compile(r"=== (RUN|PAUSE|CONT|NAME|ATTR|ARTIFACTS) *(\S*)")
 _END = re.compile(r"\s*--- (PASS|FAIL|SKIP): (\S+) \((\d+\.\d+)s\)")
@@ -22,7 +23,8 @@ _STATUSES = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
 def hear(program: Program, teller: Teller) -> int | None:
     given = dict(word.partition("=")[::2] for word in program.arguments if word.startswith("-test."))
-    if {"-test.list", "-test.bench", "-test.fuzz"} & given.keys() or not program.holds(b"test2json"):
+    only_builds = given.get("-test.run") == "^$"
+    if only_builds or given.keys() & _OTHER_WORK or not program.holds(b"test2json"):
         teller.tell("runner", "go", idle=True)
         return None
     teller.tell("runner", "go", filtered="-test.run" in given or "-test.skip" in given)
@@ -38,6 +40,8 @@ def hear(program: Program, teller: Teller) -> int | None:
     added = [*["-test.v=test2json"] * output.is_quiet, *_selecting(teller, package, given.get("-test.skip"))]
     arguments = [*program.arguments[: last + 1], *added, *program.arguments[last + 1 :]]
     status = program.run(arguments, output.read, streams=(1, 2), echo=not output.is_quiet)
+    if not status:
+        output.take_back_inner_suites()
     if not output.has_tests and "-test.testlogfile" in given:
         with suppress(OSError):  # so that Go does not cache the result of a filter that matches nothing
             os.truncate(given["-test.testlogfile"], 0)
@@ -84,7 +88,8 @@ class Output:
         self._teller, self._package, self._is_marked, self.is_quiet = teller, package, is_marked, is_quiet
         self._logs: dict[str, list[bytes]] = {}  # of each test that has begun, and has not ended
         self._speaker: str | None = None
-        self._is_in_a_log = self.has_tests = False
+        self._failed: list[str] = []
+        self._is_in_a_log = self._has_passed = self.has_tests = False
 
     def _tell(self, event: str, test: str, **more: object) -> None:
         name = f"{self._package}.{test}"
@@ -112,6 +117,8 @@ class Output:
         elif end := _END.match(text):
             self._end(end[2], _STATUSES[end[1]], float(end[3]), line)
         self._is_in_a_log = self._is_in_a_log and not (step or end)
+        if step or end or text in ("PASS\n", "FAIL\n"):
+            self._has_passed = text == "PASS\n"
         return bool(step or end)
 
     def _step(self, step: str, test: str) -> None:
@@ -128,6 +135,7 @@ class Output:
         if status != "failed":
             self._tell("ended", test, status=status, seconds=seconds)
             return
+        self._failed.append(test)
         trace = b"".join(log).decode(errors="replace")
         self._tell("ended", test, status=status, seconds=seconds, message=trace.strip(), trace=trace)
         block = [line.lstrip(), *log]
@@ -136,6 +144,11 @@ class Output:
             self._logs[parent] += [b"    " + one for one in block]
         elif self.is_quiet:
             write(b"".join(block))
+
+    def take_back_inner_suites(self) -> None:
+        """If the program's last word is PASS, what failed or never ended was printed by one of its tests."""
+        for test in (*self._failed, *self._logs) if self._has_passed else ():
+            self._tell("left", test)
 
     def _print(self, line: bytes) -> None:
         """What a test logs is shown only if it fails. What it prints is shown at once."""
