@@ -78,7 +78,7 @@ def output(data):
     for reader in (*readers, rust, doctests.DoctestOutput(told, "shop", "shop")):
         for line in data.splitlines(keepends=True):
             reader.read(line)
-    rust.end()
+    rust.end(len(data) % 2)
     assert told.hearing.problem is None
 
 

@@ -225,6 +225,29 @@ def test_each_merged_doctest_keeps_a_process_of_its_own(box):
     assert (ending(record), counts(record)) == (PASSED, {"passed": 2})
 
 
+@needs_cargo
+def test_cargo_passes_with_a_failing_suite_inside_a_test(box):
+    source = """#[test] fn a_outer() {
+        let mut inner = std::process::Command::new(std::env::current_exe().unwrap());
+        assert!(!inner.arg("b_inner").env("INNER", "1").status().unwrap().success());
+    }
+    #[test] fn b_inner() { assert!(std::env::var("INNER").is_err()) }"""
+    script = shlex.join(cargo_suite(box, source=source))
+    for option in ("", " -q"):
+        record = box.run(script + option)
+        assert (ending(record), counts(record)) == (PASSED, {"passed": 2})
+
+
+@needs_cargo
+def test_output_that_tears_a_rust_tests_line_does_not_make_it_the_one_that_hung(box):
+    script = f"{shlex.join(cargo_suite(box))} -- --nocapture"
+    box.write("src/lib.rs", box.read("src/lib.rs").replace("fn breaks() {", 'fn breaks() { print!("ok?");'))
+    record = box.run(script, "--test-timeout", "3s", env={"HANG": "1"})
+
+    assert (titles(record["failures"]), titles(record["hung"])) == (["breaks"], ["hangs"])
+    assert counts(record)["passed"] == 1
+
+
 NAMED = """package shop; import org.junit.jupiter.api.*; import org.junit.jupiter.params.*;
 @DisplayName("The shop") class NamedTest {
     @Test @DisplayName("total is zero (empty cart)")

@@ -33,5 +33,5 @@ def hear(program: Program, teller: Teller) -> int | None:
             output.expect_quiet(wanted, program.output_with([*listing, "--test-args", "--ignored"]))
     colours = [word for option in colour_options(for_libtest) for word in ("--test-args", option)]
     status = program.run([*arguments, *colours], output.read)
-    output.end()
+    output.end(status)
     return status

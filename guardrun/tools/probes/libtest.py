@@ -15,7 +15,8 @@ NAMES_AT_ONCE = 2000  # they go on a command line
 _VALUED = ("--test-threads", "--skip", "--color", "--format", "--logfile", "--shuffle-seed", "-Z")
 _UNHEARD = ("--list", "--bench", "--help", "-h", "--format")
 _COLOUR = re.compile(r"\x1b(\[[0-9;]*m|\(B)")
-_RESULT = re.compile(r"test (.+?)(?: - (?:should panic|compile|compile fail))? \.\.\. (ok|FAILED|ignored)\b")
+_NAME = re.compile(r"test (.+?)(?: - (?:should panic|compile|compile fail))? \.\.\. ")
+_RESULT = re.compile(_NAME.pattern + r"(ok|FAILED|ignored)(?:$|, | <| \()")
 _STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
@@ -40,11 +41,11 @@ def hear(program: Program, teller: Teller) -> int | None:
         if is_quiet(arguments):
             output.expect_quiet(chosen, program.output_with([*words, "--list", "--ignored"]))
             ended = program.run(call, output.read)
-            output.end()
+            output.end(ended)
         else:
             starts = Starts(program, output, chosen)
             ended = program.run(call, output.read, tick=starts.look)
-            if not output.end():
+            if not output.end(ended):
                 starts.all_that_could_run()
         status = status or ended
     return status
@@ -105,6 +106,7 @@ class Output:
         self._printed: dict[str, list[str]] = {}
         self._section: list[str] | None = None
         self._has_summary = False
+        self._last_line = self._last_named = ""
 
     def id_of(self, test: str) -> str:
         return f"{self._scope} {test}"
@@ -131,7 +133,9 @@ class Output:
             self._teller.tell(event, self._scope)
 
     def read(self, raw: bytes) -> None:
-        line = _COLOUR.sub("", raw.decode(errors="replace")).rstrip("\n")
+        line = _plain(raw)
+        self.see_next_test(raw)
+        self._last_line = line
         if heading := re.fullmatch(r"---- (.+) stdout ----", line):
             self._section = self._printed.setdefault(heading[1], [])
         elif line == "failures:":
@@ -148,25 +152,41 @@ class Output:
         elif (result := _RESULT.search(line)) and self._is_expected(result[1]):
             self._ended(result[1], _STATUSES[result[2]])
 
+    def see_next_test(self, raw: bytes) -> None:
+        """Under --nocapture, a test's output parts its name from its result, which ends before the next."""
+        if (name := _NAME.match(_plain(raw))) and name[1] != self._last_named and name[1] in self.pending:
+            if self._last_named in self.pending and (word := re.search("(ok|FAILED)$", self._last_line)):
+                self._ended(self._last_named, _STATUSES[word[1]])
+            self._last_named = name[1]
+
     def _is_expected(self, test: str) -> bool:
         return test in self.pending
 
     def _ended(self, test: str, status: str) -> None:
         self.pending.pop(test, None)
+        self._has_summary = False  # one before a result was an inner suite's
         self.tell("ended", test, status=status)
         if status == "failed":
             self._failed.add(test)
 
-    def end(self) -> bool:
+    def end(self, status: int) -> bool:
         """Returns whether the program came to its summary."""
         has_summary, self._has_summary = self._has_summary, False
         # A quiet program has no line for them, and under --nocapture their own output can tear it apart.
         for test in [*self.pending] if has_summary else []:
             self._ended(test, "passed")
+        while has_summary and not status and self._failed:  # a suite inside one of the tests printed that
+            self.tell("left", test := self._failed.pop())
+            self._ended(test, "passed")
         for test in self._failed & self._printed.keys():
             self.tell("ended", test, status="failed", **failure_in("\n".join(self._printed[test])))
         self._printed.clear()
+        self._failed.clear()
         return has_summary
+
+
+def _plain(raw: bytes) -> str:
+    return _COLOUR.sub("", raw.decode(errors="replace")).rstrip("\n")
 
 
 def failure_in(trace: str) -> dict[str, str]:
@@ -186,6 +206,7 @@ class Starts:
         self._started: set[str] = set()
 
     def look(self) -> None:
+        self._output.see_next_test(self._program.open_line)
         names: Counter[bytes] = Counter()
         with suppress(OSError):
             names.update(

@@ -40,6 +40,7 @@ class Program:
     def __init__(self, command: Sequence[str], environment: dict[str, str]) -> None:
         self.path, *self.arguments = command
         self.environment, self.pid = environment, 0
+        self.open_line = b""  # what it has printed since its last newline
 
     def holds(self, text: bytes) -> bool:
         """This tells which harness it was built with, where running it could do anything."""
@@ -67,7 +68,7 @@ class Program:
             [self.path, *arguments], env=self.environment, stdout=stdout, stderr=stderr, close_fds=False
         )
         os.close(writing)
-        self.pid, rest = child.pid, b""
+        self.pid, self.open_line = child.pid, b""
         for number in _PASSED_ON:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, lambda number, _: child.send_signal(number))
@@ -78,17 +79,17 @@ class Program:
                     break
                 if echo:
                     write(piece, streams[0])
-                *lines, rest = (rest + piece).split(b"\n")
+                *lines, self.open_line = (self.open_line + piece).split(b"\n")
                 for line in lines:
                     read(line + b"\n")
-                if len(rest) > LONGEST_LINE:
-                    read(rest)
-                    rest = b""
+                if len(self.open_line) > LONGEST_LINE:
+                    read(self.open_line)
+                    self.open_line = b""
             elif has_ended:
                 break
             tick()
-        if rest:
-            read(rest)
+        if self.open_line:
+            read(self.open_line)
         os.close(reading)
         return child.wait()
 
