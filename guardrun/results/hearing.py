@@ -21,7 +21,6 @@ from guardrun.words import uncoloured
 
 LARGEST_STREAM = 256 * MIB
 LONGEST_EVENT = 256 * KIB
-LONGEST_ID = 8 * KIB
 PIECE = 256 * KIB
 SHOWN_SO_FAR = 10
 LONG_SECONDS = 60
@@ -274,8 +273,6 @@ def _event_in(line: bytes) -> Event:
     for name, value in event.items():
         if name in _KINDS and type(value) is not _KINDS[name]:
             raise ValueError(f"its {name} has the wrong type")
-    if len(event["test"]) > LONGEST_ID:
-        raise ValueError(f"its test is longer than {size(LONGEST_ID)}")
     return event
 
 

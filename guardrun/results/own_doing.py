@@ -1,4 +1,4 @@
-"""Failures that come of what guardrun has added to a job's JVMs, and so say nothing of the code."""
+"""Failures that come of what guardrun has added to a job, and so say nothing of the code."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,10 @@ _NEEDS_MORE_HEAP = regex(
 _AGENT_REFUSED = regex(
     r"AllowArchivingWithJavaAgent|CDS dumping does not support native|agent library \S*clamp"
 )
+# As for a program in a sandbox, in a container or of another user.
+_PROBE_OUT_OF_REACH = regex(
+    r"(Cannot find module|resource:|fork/exec|could not execute process) \S*/probes/[0-9a-f]{12}/"
+)
 _PICKED_UP = regex("Picked up (JA|_J)")  # pytest cuts a long text short
 
 
@@ -30,9 +34,8 @@ class OwnDoing(NamedTuple):
 
 def own_doing(output: str, table: Table | None, record: Record, settings: Settings) -> OwnDoing | None:
     """For a job that failed. `output` is the end of its log."""
-    if settings.jvm_mode == "observe":
-        return None
-    heap = _heap_that_we_chose(record, settings)
+    has_jvm_options = settings.jvm_mode != "observe"
+    heap = _heap_that_we_chose(record, settings) if has_jvm_options else None
 
     def behind(text: str) -> OwnDoing | None:
         if heap and _OUT_OF_HEAP.search(text):
@@ -41,11 +44,13 @@ def own_doing(output: str, table: Table | None, record: Record, settings: Settin
             return heap._replace(cause=f"a JVM could not start with {heap.cause}")
         if settings.jvm_mode == "clamp" and _AGENT_REFUSED.search(text):
             return OwnDoing("a JVM refused the agent of jvm_mode clamp", "Use --jvm-mode default or force")
+        if settings.probes and _PROBE_OUT_OF_REACH.search(text):
+            return OwnDoing("one of its programs could not load guardrun's probe", "Use --no-probes")
         return None
 
     def behind_test(test: Result) -> OwnDoing | None:
         # Only its message: many a runner puts all of a child's stderr into the trace.
-        if _PICKED_UP.search(test.message):
+        if has_jvm_options and _PICKED_UP.search(test.message):
             cause = 'a test has failed on the "Picked up" line, which a JVM prints for guardrun\'s options'
             return OwnDoing(cause, "Have the test pass over that line, or use --jvm-mode observe")
         return behind(f"{test.message}\n{test.detail.first_trace}")

@@ -36,7 +36,7 @@ class Cargo(Tool):
         """cargo starts each test program through its `runner`, and the doctests through RUSTDOC."""
         environment, config = probing.environment, _configuration(probing.environment, probing.cwd)
         has_runner = any(re.fullmatch(r"CARGO_TARGET_\w+_RUNNER", name) for name in environment)
-        if has_runner or re.search(r"\brunner\s*=", config):
+        if has_runner or re.search(r"\brunner\s*=", config) or not probing.can_execute:
             return {}
         target = f"CARGO_TARGET_{os.uname().machine.upper()}_UNKNOWN_LINUX"
         variables = {f"{target}_{libc}_RUNNER": str(probing.folder / "cargo.sh") for libc in ("GNU", "MUSL")}

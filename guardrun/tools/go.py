@@ -33,7 +33,7 @@ class Go(Tool):
         # The variable hides what `go env -w` has saved.
         saved = [] if environment.get("GOFLAGS") else re.findall(r"(?m)^GOFLAGS=(.+)", text_of(Path(file)))
         own = " ".join([environment.get("GOFLAGS", ""), *saved])
-        if "-exec" in own:
+        if "-exec" in own or not probing.can_execute:
             return {}
         anew = ["-count=1"] if probing.must_run_anew and "-count" not in own else []
         return {"GOFLAGS": " ".join([*saved, f"-exec={probing.folder / 'go.sh'}", *anew])}

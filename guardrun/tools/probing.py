@@ -42,12 +42,12 @@ def probed(
         return request.command, []
     try:
         folder = _installed(request.settings.state_dir)
+        can_execute = not os.statvfs(folder).f_flag & os.ST_NOEXEC
     except OSError:
         return request.command, []
     must_run_anew = selects or request.has_rounds or bool(request.settings.report)
-    probing = Probing(
-        folder, environment, request.cwd, must_run_anew, selects, "GUARDRUN_OTHER_CHECKOUTS" in environment
-    )
+    has_others = "GUARDRUN_OTHER_CHECKOUTS" in environment
+    probing = Probing(folder, environment, request.cwd, must_run_anew, selects, has_others, can_execute)
     of_tools = [tool.probe_variables(probing) for tool in all_tools()]
     return _with_arguments(request.command, probing), [
         {"GUARDRUN_CHECKOUT": str(request.checkout)},

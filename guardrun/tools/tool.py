@@ -53,6 +53,7 @@ class Probing(NamedTuple):
     must_run_anew: bool  # results from a cache would be no evidence
     selects: bool
     has_other_checkouts: bool
+    can_execute: bool = True  # the folder is not on a noexec mount
 
 
 class Watcher(Protocol):

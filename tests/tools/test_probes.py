@@ -100,6 +100,27 @@ def test_nodes_filter_and_a_file_that_does_not_load(box):
     assert (record["tests"]["passed"], len(record["failures"])) == (4, 1)
 
 
+@pytest.mark.needs("namespaces")
+@for_each("cargo", "go")
+def test_a_probe_on_a_noexec_mount_is_left_out(box, suite):
+    box.mount_small_disk(box.state, "size=64m,noexec")
+    record = box.run(shlex.join(suite(box)), env={"FIXED": "1"})
+
+    assert (ending(record), record["evidence"]) == (PASSED, "exit_code")
+
+
+@needs_node
+def test_a_long_name_keeps_the_pass_and_a_probe_out_of_reach_is_no_failure(box):
+    box.write("a.test.js", 'require("node:test")("x".repeat(9000), () => {})')
+    assert counts(record := box.run("node --test")) == {"passed": 1}
+    assert ending(record) == PASSED
+
+    as_in_a_container = "NODE_OPTIONS=${NODE_OPTIONS/=/=/elsewhere} node -p 1"
+    assert ending(box.run(as_in_a_container, "--no-probes")) == PASSED
+    assert ending(record := box.run(as_in_a_container)) == "completed none 1"
+    assert "--no-probes" in record["message"]
+
+
 def test_pytests_retries_doctests_and_collection_errors(box):
     box.write("shop.py", 'def total():\n    """\n    >>> total()\n    3\n    """\n    return 3\n')
     box.write("test_a.py", "tries = []\ndef test_flaky(): tries.append(1); assert len(tries) > 2")

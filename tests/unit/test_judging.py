@@ -121,6 +121,22 @@ def test_only_a_heap_that_guardrun_set_is_blamed(mode, jvms, flags):
     assert own_doing("another error", None, record, settings) is None
 
 
+@pytest.mark.parametrize(
+    ("output", "is_ours"),
+    [
+        ("  resource: '/state/probes/ac29bd5069f8/node.cjs'", True),
+        ("fork/exec /state/probes/ac29bd5069f8/go.sh: permission denied", True),
+        ("could not execute process `/state/probes/ac29bd5069f8/cargo.sh deps/shop` (never executed)", True),
+        ("process didn't exit successfully: `/state/probes/ac29bd5069f8/cargo.sh deps/shop`", False),
+        ("Cannot find module './cart'", False),
+    ],
+)
+def test_a_probe_is_blamed_only_if_it_could_not_be_loaded(output, is_ours):
+    record = request_for().first_record("id")
+
+    assert bool(own_doing(output, None, record, Settings(jvm_mode="observe"))) == is_ours
+
+
 HEAP = OwnDoing("the heap ran out", "Raise it")
 
 
