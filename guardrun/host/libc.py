@@ -12,6 +12,7 @@ from typing import Any
 
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _MFD_CLOEXEC = 1
+_FALLOC_FL_KEEP_SIZE = 1
 _M_ARENA_MAX = -8
 _AT_FDCWD, _STATX_BTIME = -100, 0x800
 
@@ -66,6 +67,11 @@ def birth_time(path: str) -> float | None:
 def tee(source: int, destination: int, count: int) -> int:
     """Copy from one pipe to another, without waiting and without taking anything out of the first."""
     return _function("tee")(source, destination, count, os.SPLICE_F_NONBLOCK)
+
+
+def allocate(descriptor: int, size: int) -> None:
+    """Unlike posix_fallocate, this leaves the file's length as it is."""
+    _function("fallocate")(descriptor, _FALLOC_FL_KEEP_SIZE, 0, size)
 
 
 def share_one_heap() -> None:

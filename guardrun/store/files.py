@@ -1,5 +1,6 @@
 """The few ways in which the store writes and locks a file."""
 
+import errno
 import fcntl
 import os
 import struct
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from guardrun import codec
+from guardrun.host import libc
 from guardrun.host.deadline import Deadline
 
 T = TypeVar("T")
@@ -47,6 +49,17 @@ def write_marker(path: Path, content: bytes = b"\n") -> None:
             write_all(descriptor, content)
     finally:
         os.close(descriptor)
+
+
+def create_with_room(path: Path) -> None:
+    """Empty, but with its first block. A full disk then leaves a torn line in it, and not just nothing."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", 0) as file:
+        try:
+            libc.allocate(file.fileno(), FIXED_BYTES)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # some filesystems just cannot allocate
+                error.filename = str(path)
+                raise
 
 
 def draft_for(path: Path) -> Path:

@@ -135,6 +135,19 @@ def test_a_full_state_disk_costs_no_record_and_no_daemon(box):
     assert box.json("daemon", "status")["pid"] == daemon
 
 
+def test_a_full_state_disk_never_loses_a_failure_in_silence(box):
+    box.state = box.mount_small_disk(box.state, "size=4m")
+    box.env["GUARDRUN_DISK_FLOOR"] = "5MiB"
+    fill = f"cat /dev/zero 2>/dev/null >{box.state}/ballast || true"
+    failure = """echo '{"event": "ended", "test": "a", "status": "failed"}' >>$GUARDRUN_EVENTS; true"""
+
+    assert ending(record := box.run(f"{fill}; {failure}; rm {box.state}/ballast")) == "completed none 65"
+    assert record["tests"]["failed"] == 1
+
+    assert box.run(failure, "--preflight", fill)["outcome"] == "not_started"
+    assert "No space left" in box.last.err
+
+
 def test_a_filesystem_that_stops_answering_stops_the_run_and_starts_no_other(box):
     box.inject(hang_statvfs_once_there_is=box / "hung")
     running = box.start("hold")

@@ -6,6 +6,7 @@ from guardrun.executor.local.environment import job_environment, together
 from guardrun.executor.local.sources import RoundSources
 from guardrun.experiments.steps import Step
 from guardrun.store.claimed import ClaimedRun
+from guardrun.store.files import create_with_room
 from guardrun.store.run import job_events_file, job_selection_file
 from guardrun.tools.narrowing import narrowed
 from guardrun.tools.probing import probed
@@ -27,7 +28,7 @@ def job_of_round(
     environment.pop("GUARDRUN_SELECT", None)  # to the user, it is the setting `select`
     own = {"GUARDRUN_EVENTS": str(job_events_file(run, number))}
     run.scratch_folder.mkdir(0o700, exist_ok=True)
-    job_events_file(run, number).touch(0o600)
+    create_with_room(job_events_file(run, number))
     if selection and selection.is_by_id:
         job_selection_file(run, number).write_bytes(selection.for_the_job())
         own["GUARDRUN_SELECT"] = str(job_selection_file(run, number))
