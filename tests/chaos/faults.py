@@ -10,10 +10,12 @@ from functools import partial
 
 import psutil
 
+from chaos.jobs import KINDS
+
 FEW_DESCRIPTORS = 6  # fewer than a watcher has open, but no fewer than it polls at once
-SOCKETS_REFUSED = "sockets refused"
+SOCKETS_REFUSED, THREADS_USED_UP = "sockets refused", "threads used up"
 # These must not change how a run ends.
-HARMLESS = {SOCKETS_REFUSED, "threads used up", "lock file deleted"}
+HARMLESS = {SOCKETS_REFUSED, THREADS_USED_UP, "lock file deleted"}
 
 
 def guardrun_process(pid):
@@ -66,7 +68,7 @@ class Faults:
             "stopped between two parts": self._stop_between_parts,
             "file damaged": self._damage,
             "state disk filled": self._fill_state_disk,
-            "threads used up": partial(self._use_up, psutil.RLIMIT_NPROC, 1),
+            THREADS_USED_UP: partial(self._use_up, psutil.RLIMIT_NPROC, 1),
             "descriptors used up": partial(self._use_up, psutil.RLIMIT_NOFILE, FEW_DESCRIPTORS),
             SOCKETS_REFUSED: self._sandbox_the_next_run,
             "lock file deleted": self._delete_lock,
@@ -78,7 +80,8 @@ class Faults:
         for job in self._chance.sample(jobs, len(jobs)):
             if self._all[name](job):
                 self.done[name] += 1
-                if name in HARMLESS:
+                # Without a new process, there can be no further round.
+                if name in HARMLESS and not (name == THREADS_USED_UP and KINDS[job.kind].most_rounds > 1):
                     job.endured |= {name} - {SOCKETS_REFUSED}
                 elif "daemon" not in name:
                     job.suffered.add(name)
