@@ -19,7 +19,7 @@ FINISH_SECONDS = 360
 
 def finish(claimed: ClaimedRun, ending: Round, release_lock: Callable[[], object]) -> bool:
     """Give up the turn, and write the final record. False if the record could not be written."""
-    _remove_temporary_folders(claimed)
+    _remove_private_tmp(claimed)
     has_run = ending.outcome is not Outcome.NOT_STARTED
     if has_run and claimed.record.source and not claimed.asked.is_remote:  # a far run checks its own source
         # The next run need not wait for git, unless the verdict depends on the answer.
@@ -44,10 +44,8 @@ def finish(claimed: ClaimedRun, ending: Round, release_lock: Callable[[], object
     return is_saved
 
 
-def _remove_temporary_folders(claimed: ClaimedRun) -> None:
-    for folder in (claimed.journal.private_tmp, claimed.run.scratch_folder):
-        if folder is None:
-            continue
+def _remove_private_tmp(claimed: ClaimedRun) -> None:
+    if folder := claimed.journal.private_tmp:
         try:
             Deadline(CLEAN_UP_SECONDS, waiting_for="its removal").call_on_files(partial(remove_tree, folder))
         except (OSError, Overdue) as error:

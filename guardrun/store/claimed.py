@@ -26,6 +26,7 @@ from guardrun.model import (
     Source,
     State,
     Usage,
+    Verdict,
     timestamp,
 )
 from guardrun.store import hooks
@@ -131,6 +132,7 @@ class ClaimedRun:
                 breach=None,
                 trouble=None,
                 heard_until=None,
+                verdict=None,
             )
         )
         self._follow_workspace()
@@ -154,6 +156,9 @@ class ClaimedRun:
 
     def stopped_by(self, breach: Breach | None) -> None:
         self._write_journal(self.journal._replace(breach=breach))
+
+    def verdict_given(self, verdict: Verdict) -> None:
+        self._write_journal(self.journal._replace(verdict=verdict))
 
     def give_up_turn(self) -> None:
         """From here on, a report that is written in its directory may be the next job's."""

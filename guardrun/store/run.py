@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from guardrun import codec
 from guardrun.errors import Refusal, explain
-from guardrun.host.folders import disk_usage
+from guardrun.host.folders import disk_usage, remove_tree
 from guardrun.host.identity import Identity
 from guardrun.host.secrets import Secrets, chunks_of
-from guardrun.model import Breach, JobExit, MachineTrouble, Record, Role, TestsSoFar, Wait
+from guardrun.model import Breach, JobExit, MachineTrouble, Record, Role, TestsSoFar, Verdict, Wait
 from guardrun.store import released
 from guardrun.store.files import (
     Claim,
@@ -61,6 +61,7 @@ class Journal(NamedTuple):
     workspace: Path | None = None  # where a snapshot's job runs
     role: Role = Role.OWN  # of the round
     heard_until: int | None = None  # the size of the job's file of events when its stop began
+    verdict: Verdict | None = None  # of the round, once it has been judged
     released_at: float | None = None  # when it gave up its turn, ahead of its final record
     far_key: str | None = None  # of a remote run, from the moment that it may have been started there
 
@@ -116,7 +117,7 @@ class Run:
     dumps_folder = _Part("dumps")
     files_folder = _Part("files")  # copies of the job's reports and artifacts
     results_folder = _Part("results")
-    scratch_folder = _Part("scratch")  # for the job's tools, until the run ends
+    scratch_folder = _Part("scratch")  # for the job's tools and its events, until the record is final
 
     def claim(self) -> Claim | None:
         return Claim.attempt(self / "journal")
@@ -199,6 +200,8 @@ class Run:
         """Those that only an unfinished run needs."""
         names = ("reserve", "pulse", "so-far.json", "cancel", "existing.json", "inner-stop")
         remove(*(self / name for name in names_in(self.path) if name in names))
+        with suppress(OSError):
+            remove_tree(self.scratch_folder)
 
     def bulk_size(self) -> int:
         return sum(disk_usage(self / name) for name in _BULK)

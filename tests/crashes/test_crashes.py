@@ -10,6 +10,7 @@ import pytest
 from box import PASSED, bash, ending, wait_for
 
 SHARDS = 4
+TELL_OF_A_FAILURE = """echo '{"event": "ended", "test": "a", "status": "failed"}' >>$GUARDRUN_EVENTS"""
 
 
 def plan_crash(box, command, step, *, both=False):
@@ -44,13 +45,14 @@ def test_whenever_the_watchers_die_a_run_is_neither_lost_nor_repeated(box, shard
     chance, outcomes = random.Random(shard), set()
     for step in count(shard + 1, SHARDS):
         has_crashed = plan_crash(box, "keep", step, both=chance.random() < 0.5)
-        run_id = box.submit(f"echo ran >>ran-{step}; exit 3")
+        run_id = box.submit(f"echo ran >>ran-{step}; {TELL_OF_A_FAILURE}; exit 3")
         record = box.finished(run_id)
         wait_for(lambda: not any(" keep " in command for command in box.processes().values()))
         times_run = len(box.read(f"ran-{step}").split()) if (box / f"ran-{step}").exists() else 0
 
         if record["outcome"] == "completed":
             assert (ending(record), times_run) == ("completed fail 3", 1), step
+            assert [one["test"] for one in record["failures"]] == ["a"], step
         else:
             assert record["reason"] in ("supervisor_lost", "cancelled"), step
             assert record["verdict"] == "none"

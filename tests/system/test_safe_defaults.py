@@ -236,6 +236,27 @@ def test_when_both_watchers_die_the_lock_is_held_until_the_job_is_gone(box):
     wait_for(lambda: not box.is_locked())
 
 
+@pytest.mark.parametrize(
+    ("job", "flags"),
+    [("cat event >>$GUARDRUN_EVENTS", ()), ("cp green a.xml; cp red b.xml", ("--report", "*.xml"))],
+)
+def test_a_failure_is_not_lost_when_the_watchers_die_after_the_job(box, job, flags):
+    box.commit(code="x")
+    box.write("event", '{"event": "ended", "test": "a", "status": "failed"}\n')
+    box.write("green", '<testsuite><testcase name="a"/></testsuite>')
+    box.write("red", '<testsuite><testcase name="b"><failure/></testcase></testsuite>')
+    last_status = '[[ " $* " = *" status "* ]] && mv over late 2>/dev/null && read -t 50 <>"$BOX/gate"'
+    box.start(f"hold; touch over; {job}", *flags, env=git_that_first(box, last_status))
+    record = box.holding()
+    box.release()
+    wait_for((box / "late").exists)
+    (box / "b.xml").unlink(missing_ok=True)  # as the next job may do by now
+    kill_together(record["pids"]["keeper"], record["pids"]["supervisor"])
+    box.release()
+
+    assert ending(box.finished(record["id"])) == "completed none 65"
+
+
 def test_an_old_git_is_named(box):
     box.commit(code="x")
     old = git_that_first(box, "[[ $1 = version ]] && echo git version 2.17.1 || exit 129; exit")

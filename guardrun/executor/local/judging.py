@@ -84,8 +84,12 @@ class Rounds:
         ending = _judge_and_store(claimed, findings, selection, hearing.lingering)
         request = claimed.request
         if findings.other_code and (request.snapshot or is_test_run(request, has_tests=bool(ending.tests))):
-            because = ". ".join(findings.other_code)
-            ending = verdict.without_verdict(ending, because, ending.job.status or Exit.NO_EVIDENCE)
+            ending = _in_doubt(ending, ". ".join(findings.other_code))
+        if claimed.journal.verdict not in (None, ending.verdict):  # recovery is judging it a second time
+            ending = _in_doubt(
+                ending, "its supervisor died, and its results have changed since. Run it again"
+            )
+        claimed.verdict_given(ending.verdict)
         if claimed.request.has_rounds:
             claimed.round_judged(_in_brief(ending))
         claimed.events.note(
@@ -117,6 +121,10 @@ class Rounds:
         table = whole([one.table for one in parts])
         # A part that was stopped may not have told of all its tests.
         return table.takes_ids and (parts[-1].ending.was_stopped or bool(table.outstanding))
+
+
+def _in_doubt(ending: Round, because: str) -> Round:
+    return verdict.without_verdict(ending, because, ending.job.status or Exit.NO_EVIDENCE)
 
 
 def _in_brief(ending: Round) -> Round:
