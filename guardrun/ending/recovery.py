@@ -69,6 +69,9 @@ def take_over(
     if originals := released.patch_left_in_checkout(claimed.run.path):
         claimed.note(f"Its patch may still be in the checkout. The files as they were are in {originals}.")
     rounds = Rounds(claimed)
+    if journal.round > len(rounds.played) + 1:  # an earlier round is lost, and the last must not stand for it
+        finish(claimed, ending_for(why, started=True), release_lock)
+        return
     if journal.round > len(rounds.played):
         if not has_exited:
             claimed.stopped_by(journal.breach or why)

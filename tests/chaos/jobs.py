@@ -90,6 +90,7 @@ KINDS = {
     "shards": Kind(0, "", _PASSED, ("--shards", "2", "--disk-floor", "1m"), counts=_TWO, most_rounds=2),
 }
 _VERBS = """
+ulimit -Sn hard; ulimit -Su hard # a later round inherits the limits that a fault has given its watchers
 say() { echo "$*" >>"$DIARY"; }
 tell() { echo "{\\"event\\": \\"$1\\", \\"test\\": \\"$2\\"$3}" >>$GUARDRUN_EVENTS; }
 is_wanted() {

@@ -236,25 +236,44 @@ def test_when_both_watchers_die_the_lock_is_held_until_the_job_is_gone(box):
     wait_for(lambda: not box.is_locked())
 
 
-@pytest.mark.parametrize(
-    ("job", "flags"),
-    [("cat event >>$GUARDRUN_EVENTS", ()), ("cp green a.xml; cp red b.xml", ("--report", "*.xml"))],
-)
-def test_a_failure_is_not_lost_when_the_watchers_die_after_the_job(box, job, flags):
+def die_after_the_job(box, job, *flags, meanwhile="true"):
+    """Kill both watchers while they read the source for the last time. Returns the final record."""
     box.commit(code="x")
-    box.write("event", '{"event": "ended", "test": "a", "status": "failed"}\n')
-    box.write("green", '<testsuite><testcase name="a"/></testsuite>')
-    box.write("red", '<testsuite><testcase name="b"><failure/></testcase></testsuite>')
     last_status = '[[ " $* " = *" status "* ]] && mv over late 2>/dev/null && read -t 50 <>"$BOX/gate"'
-    box.start(f"hold; touch over; {job}", *flags, env=git_that_first(box, last_status))
+    box.start(f"{job}; hold; touch over", *flags, env=git_that_first(box, last_status))
     record = box.holding()
     box.release()
     wait_for((box / "late").exists)
-    (box / "b.xml").unlink(missing_ok=True)  # as the next job may do by now
+    box.shell(meanwhile)
     kill_together(record["pids"]["keeper"], record["pids"]["supervisor"])
     box.release()
+    wait_for(lambda: not (box.state / "active" / record["id"]).exists())
+    return box.finished(record["id"])
 
-    assert ending(box.finished(record["id"])) == "completed none 65"
+
+def telling(event, test, status=None):
+    return f"echo '{json.dumps({'event': event, 'test': test, 'status': status})}' >>$GUARDRUN_EVENTS"
+
+
+def test_recovery_still_has_the_events(box):
+    record = die_after_the_job(box, telling("ended", "a", "failed"))
+
+    assert (ending(record), record["tests"]["failed"]) == (NO_VERDICT, 1)
+
+
+def test_recovery_gives_no_pass_once_the_next_job_has_removed_the_failure(box):
+    job = f"{reporting(a='fail')} mv report.xml red.xml; {reporting(b='pass')} true"
+
+    assert ending(die_after_the_job(box, job, "--report", "*.xml", meanwhile="rm red.xml")) == NO_VERDICT
+
+
+def test_recovery_does_not_take_the_last_part_for_the_whole(box):
+    first_part = f"{telling('ended', 'a', 'failed')}; {telling('started', 'b')}; exit 1"
+    job = f"[[ $GUARDRUN_SELECT ]] || {{ {first_part}; }}; {telling('ended', 'c', 'passed')}"
+    lose_the_first = f"echo torn | tee {box.state}/runs/*/*/run.json"
+    record = die_after_the_job(box, job, "--keep-going", meanwhile=lose_the_first)
+
+    assert ending(record) == "interrupted supervisor_lost none 75"
 
 
 def test_an_old_git_is_named(box):
