@@ -21,7 +21,8 @@ def finish(claimed: ClaimedRun, ending: Round, release_lock: Callable[[], object
     """Give up the turn, and write the final record. False if the record could not be written."""
     _remove_private_tmp(claimed)
     has_run = ending.outcome is not Outcome.NOT_STARTED
-    if has_run and claimed.record.source and not claimed.asked.is_remote:  # a far run checks its own source
+    has_source = claimed.record.source or claimed.settings.exact_head  # a record may have lost it
+    if has_run and has_source and not claimed.asked.is_remote:  # a far run checks its own source
         # The next run need not wait for git, unless the verdict depends on the answer.
         if not claimed.settings.exact_head:
             claimed.give_up_turn()

@@ -236,6 +236,9 @@ def test_when_both_watchers_die_the_lock_is_held_until_the_job_is_gone(box):
     wait_for(lambda: not box.is_locked())
 
 
+TEAR_THE_RECORD = "echo torn | tee $GUARDRUN_STATE_DIR/runs/*/*/run.json"
+
+
 def die_after_the_job(box, job, *flags, meanwhile="true"):
     """Kill both watchers while they read the source for the last time. Returns the final record."""
     box.commit(code="x")
@@ -270,10 +273,13 @@ def test_recovery_gives_no_pass_once_the_next_job_has_removed_the_failure(box):
 def test_recovery_does_not_take_the_last_part_for_the_whole(box):
     first_part = f"{telling('ended', 'a', 'failed')}; {telling('started', 'b')}; exit 1"
     job = f"[[ $GUARDRUN_SELECT ]] || {{ {first_part}; }}; {telling('ended', 'c', 'passed')}"
-    lose_the_first = f"echo torn | tee {box.state}/runs/*/*/run.json"
-    record = die_after_the_job(box, job, "--keep-going", meanwhile=lose_the_first)
+    record = die_after_the_job(box, job, "--keep-going", meanwhile=TEAR_THE_RECORD)
 
     assert ending(record) == "interrupted supervisor_lost none 75"
+
+
+def test_recovery_gives_no_exact_pass_for_a_source_that_it_does_not_know(box):
+    assert ending(die_after_the_job(box, "true", "--exact-head", meanwhile=TEAR_THE_RECORD)) == NO_VERDICT
 
 
 def test_an_old_git_is_named(box):
