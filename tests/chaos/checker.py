@@ -168,7 +168,8 @@ class Checker:
         for number, job in enumerate(line):
             started_at = moment(job, "started_at")
             for other in line[max(0, number - 50) : number + 50]:
-                since, until = moment(other, "queued_at"), moment(other, "started_at")
+                since = datetime.fromisoformat(other.in_line_at or other.record["queued_at"]).timestamp()
+                until = moment(other, "started_at")
                 was_waiting = since + TOGETHER_SECONDS < started_at < until
                 if job.slots:  # two that fit side by side start together
                     was_waiting &= started_at < until - TOGETHER_SECONDS

@@ -160,6 +160,7 @@ class Job:
     run_id: str | None = None
     is_acknowledged: bool = False
     record: dict | None = None
+    in_line_at: str | None = None  # later than its queued_at, by the time that its snapshot takes
     suffered: set[str] = field(default_factory=set)  # faults that may change its ending
     endured: set[str] = field(default_factory=set)  # faults that must not
 

@@ -152,6 +152,9 @@ class Storm:
                 )
             elif job.run_id:
                 job.record = read_first_line(self.box.folder(job.run_id) / "run.json") or None
+                job.in_line_at = read_first_line(self.box.folder(job.run_id) / "events.jsonl").get(
+                    "timestamp"
+                )
             if self._lies and job.record and job.record["verdict"] == "fail":
                 job.record |= {"verdict": "pass", "exit_code": 0}
             self._accepted += job.record is not None
