@@ -8,8 +8,8 @@ from guardrun.errors import explain
 from guardrun.executor.local.sources import read_again
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.folders import remove_tree
-from guardrun.model import Exit, Outcome, Round
-from guardrun.results.verdict import without_verdict
+from guardrun.model import Outcome, Round
+from guardrun.results.verdict import in_doubt, without_verdict
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.nesting import tell_outer_run
 
@@ -62,7 +62,5 @@ def _check_source(claimed: ClaimedRun, ending: Round) -> Round:
         problem = "changed during the run" if changed else "could not be checked after the run"
         return without_verdict(ending, f"exact_head is set, and the source {problem}")
     if change and is_bound_to_its_source(claimed.asked, has_tests=ending.tests is not None):
-        return without_verdict(
-            ending, f"{change.cause}. {change.remedy}", ending.job.status or Exit.NO_EVIDENCE
-        )
+        return in_doubt(ending, f"{change.cause}. {change.remedy}")
     return ending

@@ -331,3 +331,8 @@ def without_verdict(ending: Round, because: str, exit_code: int = Exit.NO_EVIDEN
         return ending
     message = f"No verdict: {because}. {ending.message}"
     return ending._replace(verdict=Verdict.NONE, exit_code=exit_code, message=message)
+
+
+def in_doubt(ending: Round, because: str) -> Round:
+    """Without a verdict, but a job that failed keeps its exit code."""
+    return without_verdict(ending, because, ending.job.status or Exit.NO_EVIDENCE)

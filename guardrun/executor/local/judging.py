@@ -12,7 +12,7 @@ from guardrun.executor.local.dumps import running_in
 from guardrun.experiments import experiment_of
 from guardrun.experiments.steps import Played, Step
 from guardrun.host.deadline import Deadline, Overdue
-from guardrun.model import Breach, Exit, HungTest, Reason, Role, Round
+from guardrun.model import Breach, HungTest, Reason, Role, Round
 from guardrun.results import reports, verdict
 from guardrun.results.copies import keep_copies
 from guardrun.results.dialects.build_output import build_error
@@ -84,9 +84,9 @@ class Rounds:
         ending = _judge_and_store(claimed, findings, selection, hearing.lingering)
         request = claimed.request
         if findings.other_code and (request.snapshot or is_test_run(request, has_tests=bool(ending.tests))):
-            ending = _in_doubt(ending, ". ".join(findings.other_code))
+            ending = verdict.in_doubt(ending, ". ".join(findings.other_code))
         if claimed.journal.verdict not in (None, ending.verdict):  # recovery is judging it a second time
-            ending = _in_doubt(
+            ending = verdict.in_doubt(
                 ending, "its supervisor died, and its results have changed since. Run it again"
             )
         claimed.verdict_given(ending.verdict)
@@ -121,10 +121,6 @@ class Rounds:
         table = whole([one.table for one in parts])
         # A part that was stopped may not have told of all its tests.
         return table.takes_ids and (parts[-1].ending.was_stopped or bool(table.outstanding))
-
-
-def _in_doubt(ending: Round, because: str) -> Round:
-    return verdict.without_verdict(ending, because, ending.job.status or Exit.NO_EVIDENCE)
 
 
 def _in_brief(ending: Round) -> Round:
