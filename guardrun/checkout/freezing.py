@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import stat
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ from tempfile import TemporaryDirectory
 
 from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_of, terminated
 from guardrun.checkout.repository import Repository
-from guardrun.checkout.source import Status, read_status
+from guardrun.checkout.source import HIDDEN_ENTRY, Status, read_status
 from guardrun.config.checkouts import git_dirs, is_checkout
 from guardrun.config.units import MIB, size
 from guardrun.errors import Refusal
@@ -36,8 +37,6 @@ _SECRET_FILE = regex(
     re.IGNORECASE,
 )
 
-# In `ls-files --stage -v`, assume-unchanged is a small letter, and skip-worktree is S.
-_HIDDEN_ENTRY = regex(r"\0[a-zS] 1[02]\d+ \w+ \d\t([^\0]+)")
 _SPARSE_FOLDER = regex(r"\0S 040000 \w+ \d\t([^\0]+)")
 _FILE_ENTRY = regex(r"\0\w 1[02]\d+ \w+ \d\t([^\0]+)")
 _SUBMODULE_ENTRY = regex(r"\0\w 160000 (\w+) \d\t([^\0]+)")
@@ -61,10 +60,11 @@ def check_untracked(status: Status) -> None:
             f"is {size(LARGEST_UNTRACKED)}. {remedy}"
         )
     if len(status.untracked) > MOST_UNTRACKED or sum(sizes.values()) > UNTRACKED_TOGETHER:
-        tops = [name.partition("/")[0] for name in status.untracked]
-        fullest = max(set(tops), key=tops.count)
+        tops = Counter(name.partition("/")[0] for name in status.untracked)
+        [(fullest, _)] = tops.most_common(1)
         raise Refusal(
-            f"there are {counted(len(tops), 'untracked file')}, many of them in {status.folder / fullest}, "
+            f"there are {counted(tops.total(), 'untracked file')}, many of them in "
+            f"{status.folder / fullest}, "
             f"and the limit is {MOST_UNTRACKED:,} files or {size(UNTRACKED_TOGETHER)}. {remedy}"
         )
 
@@ -179,7 +179,8 @@ class Freezer:
     def _on_disk(self, status: Status) -> tuple[set[str], set[str]]:
         """The files, and the other paths, each of which may be a repository of its own."""
         deleted = {change.path for change in status.changes if "D" in (change.staged, change.unstaged)}
-        unsure = {change.path for change in status.changes}.union(_HIDDEN_ENTRY.findall(status.listing))
+        unsure = {change.path for change in status.changes}
+        unsure.update(name for *_, name in HIDDEN_ENTRY.findall(status.listing))
         if left_out := _SPARSE_FOLDER.findall(status.listing):
             unsure.update(self._git.entries("ls-tree", "-r", "--name-only", "-z", "HEAD", "--", *left_out))
         unsure = (unsure - deleted).union(name.rstrip("/") for name in status.untracked)
@@ -203,8 +204,7 @@ class Freezer:
 
     def _convert(self, index: Index, blobs: Mapping[str, str], commit: str) -> None:
         """Give the index each file as the user's git would write it."""
-        found = self._git.attempt("config", "-z", "--path", "--get-regexp", _CONVERSION_SETTINGS).output
-        config = dict(entry.partition("\n")[::2] for entry in os.fsdecode(found).split("\0") if entry)
+        config = self._git.config(_CONVERSION_SETTINGS)
         own_rules = git_dirs(self._folder)[1] / "info/attributes"
         if not (config or own_rules.exists() or any(name.endswith(".gitattributes") for name in blobs)):
             return
@@ -249,8 +249,7 @@ class Freezer:
     def _add_filtered(self, index: Index, blobs: Mapping[str, str], commit: str) -> None:
         """Only the checkout has their real content."""
         present = [name for name in blobs if (self._folder / name).is_file()]
-        found = self._git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(present)))
-        on_disk = dict(zip(present, found.split(), strict=True))
+        on_disk = self._git.ids_on_disk(present)
         if lacking := [name for name, blob in blobs.items() if on_disk.get(name) != blob]:
             raise Refusal(
                 f"the checkout does not hold {listed(lacking, 3)} as of {commit[:10]}, and only a git filter "
@@ -282,7 +281,7 @@ class Freezer:
         return self.files(status)
 
     def _submodule_at(self, commit: str) -> str:
-        if not self._git.attempt("cat-file", "-e", commit).succeeded:
+        if not self._git.has(commit):
             raise Refusal(
                 f"the submodule {self._folder} lacks the commit {commit[:10]}. Run `git fetch` in it."
             )

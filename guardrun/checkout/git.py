@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +87,24 @@ class Git(NamedTuple):
     def entries(self, *arguments: str, input: bytes = b"") -> list[str]:
         """The output of a command that was given -z."""
         return os.fsdecode(self.run(*arguments, input=input)).split("\0")[:-1]
+
+    def has(self, object_id: str) -> bool:
+        return self.attempt("cat-file", "-e", object_id).succeeded
+
+    def config(self, pattern: str) -> dict[str, str]:
+        """The settings whose names match."""
+        found = os.fsdecode(self.attempt("config", "-z", "--path", "--get-regexp", pattern).output)
+        return dict(entry.partition("\n")[::2] for entry in found.split("\0") if entry)
+
+    def ids_on_disk(self, names: Sequence[str]) -> dict[str, str]:
+        """Those that `git add` would give these files."""
+        if not names:
+            return {}
+        quoted = (
+            '"' + re.sub(r'["\\\n]', lambda found: f"\\{ord(found[0]):03o}", name) + '"' for name in names
+        )
+        ids = self.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(quoted))).split()
+        return dict(zip(names, ids, strict=True))
 
 
 def complaint(result: HelperResult) -> str:

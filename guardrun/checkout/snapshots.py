@@ -100,7 +100,7 @@ class _Taking:
     def take(self, own: Taken | None, derive: Callable[[Variants], T]) -> tuple[Taken, T]:
         repository = self._repository
         with repository.writing(SNAPSHOT_SECONDS), repository.undoing_on_failure():
-            if own and not repository.git.attempt("cat-file", "-e", own.snapshot.tested.commit).succeeded:
+            if own and not repository.git.has(own.snapshot.tested.commit):
                 raise Refusal("that run's source is no longer kept. Run the whole suite again")
             own = own or self._own_source()
             variants = Variants(repository, self._git, own.snapshot, self._request.settings)
@@ -176,9 +176,7 @@ class _Taking:
 
     def _with_settings(self, snapshot: Snapshot) -> Snapshot:
         """Add what the job's git needs in order to see the same edits, and which files are build output."""
-        wanted = r"^core\.(autocrlf|eol|filemode|excludesfile)$"
-        found = os.fsdecode(self._git.attempt("config", "-z", "--path", "--get-regexp", wanted).output)
-        config = dict(entry.partition("\n")[::2] for entry in found.split("\0") if entry)
+        config = self._git.config(r"^core\.(autocrlf|eol|filemode|excludesfile)$")
         usual = xdg_home("XDG_CONFIG_HOME", ".config", self._git.environment) / "git/ignore"
         rule_files = (
             self._git.folder / config.pop("core.excludesfile", usual),

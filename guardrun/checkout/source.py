@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from guardrun.checkout.git import Git, GitError
+from guardrun.checkout.git import Git, GitError, object_format_of
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import MIB
 from guardrun.host.deadline import Deadline, Overdue
@@ -31,7 +31,8 @@ _STATUS = (
     "--untracked-files=all", "--ignore-submodules=none",
 )  # fmt: skip
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
-_HIDDEN_FILE = regex(r"\0([hsS]) 100\d+ (\w+) 0\t([^\0\n]+)(?=\0)")
+# In `list_index`, assume-unchanged is a small letter, and skip-worktree is S.
+HIDDEN_ENTRY = regex(r"\0([a-zS]) 1[02]\d+ (\w+) \d\t([^\0]+)")
 Period = tuple[float, float]  # seconds since the epoch
 
 
@@ -80,17 +81,19 @@ def read_status(git: Git, state_dir: Path | None = None, *options: str) -> Statu
 
 
 def _hidden_changes(git: Git, listing: str) -> Iterator[Change]:
-    blobs = {}
-    for tag, blob, name in _HIDDEN_FILE.findall(listing):
-        if os.path.isfile(f"{git.folder}/{name}"):
-            blobs[name] = blob
+    in_index, on_disk = {}, {}
+    for tag, blob, name in HIDDEN_ENTRY.findall(listing):
+        path = f"{git.folder}/{name}"
+        if os.path.islink(path):  # hash-object would follow it
+            target = os.readlink(os.fsencode(path))
+            content = b"blob %d\0%s" % (len(target), target)
+            in_index[name], on_disk[name] = blob, hashlib.new(object_format_of(blob), content).hexdigest()
+        elif os.path.isfile(path):
+            in_index[name] = blob
         elif tag == "h":  # under skip-worktree, a file is meant to be missing
             yield Change(name, ".", "D", False, False)
-    if blobs:
-        on_disk = git.text("hash-object", "--stdin-paths", input=os.fsencode("\n".join(blobs))).split()
-        for name, blob in zip(blobs, on_disk, strict=True):
-            if blob != blobs[name]:
-                yield Change(name, ".", "M", False, False)
+    on_disk |= git.ids_on_disk([name for name in in_index if name not in on_disk])
+    yield from (Change(name, ".", "M", False, False) for name in in_index if on_disk[name] != in_index[name])
 
 
 def list_index(git: Git) -> str:
@@ -203,16 +206,6 @@ def read_checkout(
 
     # A little longer, so that a slow git is killed before this gives up on the thread that waits for it.
     return Deadline(GIT_SECONDS + 2, waiting_for=f"the checkout {checkout}").call(read)
-
-
-def read_source(
-    checkout: Path, environment: Mapping[str, str] = os.environ, state_dir: Path | None = None
-) -> Source | None:
-    """None without git, or with one that fails or is slow."""
-    with suppress(*UNREADABLE):
-        if reading := read_checkout(checkout, environment, state_dir):
-            return reading.source
-    return None
 
 
 def _digest_of(head: str | None) -> "hashlib._Hash":

@@ -91,7 +91,7 @@ class Variants:
                 f"{flag} {revision}: it shares no commit with your source. In a shallow clone, run "
                 "`git fetch --unshallow`"
             ) from None
-        if not self._repository.git.attempt("cat-file", "-e", base).succeeded:
+        if not self._repository.git.has(base):
             self._repository.copy_without_history(Upstream.of(self._git), [base])
         return base
 

@@ -49,7 +49,7 @@ class SnapshotCheckout:
 
     def check_out(self, frozen: Frozen, *, is_cold: bool = False) -> str | None:
         """Returns a file whose absence has cost the workspace its build output."""
-        if not self._repository.git.attempt("cat-file", "-e", frozen.commit).succeeded:
+        if not self._repository.git.has(frozen.commit):
             raise Refusal(f"its snapshot is no longer in {self._repository.path}. Run it again")
         if mount := mount_within(self._path):
             raise Refusal(f"the job has left a mount at {mount}, and git would delete through it. Unmount it")

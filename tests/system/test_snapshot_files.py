@@ -4,7 +4,7 @@ import pytest
 from checkouts import SUBMODULE, Shop, files
 
 from guardrun.checkout import freezing, repository
-from guardrun.checkout.source import read_source
+from guardrun.checkout.source import read_checkout
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_each_edit_in_a_dirty_submodule_changes_the_fingerprint(shop, box):
     sources = []
     for edit in ("true", "echo x >new", "echo 2 >code", "echo 3 >code"):
         shop.sh(edit, box / "vendor/library")
-        sources.append(read_source(box.work, box.env))
+        sources.append(read_checkout(box.work, box.env).source)
 
     assert [source.dirty for source in sources] == [False, False, True, True]
     assert len({source.fingerprint for source in sources}) == 3

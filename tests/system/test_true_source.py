@@ -68,11 +68,15 @@ def test_a_run_that_has_lost_its_verdict_is_not_started_unless_it_waited_for_the
     assert ran(box) == ["a"]
 
 
-def test_exact_head_sees_an_edit_that_git_is_told_to_overlook(box):
-    box.commit(code="old\n")
-    box.shell("git update-index --assume-unchanged code")
+@pytest.mark.parametrize(
+    ("name", "writing"), [("code", "echo {} >"), ('"two\nlines\\', "echo {} >"), ("link", "ln -sf {} ")]
+)
+def test_exact_head_sees_an_edit_that_git_is_told_to_overlook(box, name, writing):
+    box.commit(other="")
+    box.shell(f"{writing.format('old')}'{name}'; git add -A; {GIT} commit -qm old")
+    box.shell(f"git update-index --assume-unchanged '{name}'")
     assert ending(box.run("true", "--exact-head")) == PASSED
-    box.write("code", "new\n")
+    box.shell(f"{writing.format('new')}'{name}'")
 
     assert ending(box.run("true", "--exact-head")) == "not_started none 65"
 
