@@ -39,6 +39,8 @@ def inputs_among(ignored: Iterable[str], request: Request) -> tuple[str, ...]:
         path = request.checkout / name
         if any(Path(name).is_relative_to(link) for link in request.settings.snapshot_link):
             continue
+        if not os.access(path, os.R_OK):  # such as a container's data, which no job of this account can read
+            continue
         if path.is_dir():
             is_input = path.name in of_tools or is_virtual_environment(path)
         else:

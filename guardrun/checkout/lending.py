@@ -19,7 +19,7 @@ import guardrun_redirecting; guardrun_redirecting.install_unless_probed({tree!a}
 
 
 def is_virtual_environment(folder: Path) -> bool:
-    return (folder / "pyvenv.cfg").is_file()
+    return os.path.isfile(folder / "pyvenv.cfg")
 
 
 def version_of_environment(folder: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from guardrun.guards.jvm import property_option
 from guardrun.tools.commands import operands, with_previous, without_option
 from guardrun.tools.junit import jvm_method, report_of
-from guardrun.tools.tool import Chosen, Failed, Probing, Setup, Tool, beside
+from guardrun.tools.tool import Chosen, Probing, Setup, Tool, Wanted, beside
 
 # Also integrationTest and testDebugUnitTest, but not the tasks that only prepare those.
 _TEST_TASK = r"test|(?!assemble|bundle|clean|compile|install|lint)\w+Tests?"
@@ -74,13 +74,13 @@ class Gradle(Tool):
     def skips_tests_for(self, report: Path) -> bool:
         return "test-results" in report.parts and report.name.startswith("TEST-")
 
-    def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str]:
+    def narrowed(self, arguments: Sequence[str], wanted: Wanted) -> list[str]:
         filters: dict[str, list[str]] = {}
-        for test in failed.tests:
+        for test in wanted.tests:
             pattern = test.classname or test.name
             if method := jvm_method(test):
                 pattern += f".{method}"
-            filters.setdefault(_task_of(test, arguments, failed), []).append(pattern)
+            filters.setdefault(_task_of(test, arguments, wanted), []).append(pattern)
 
         runs_tests = re.compile(r"(.*:)?(test|check|build|\w+Test)")
         kept = [
@@ -93,13 +93,13 @@ class Gradle(Tool):
         return kept
 
 
-def _task_of(test: Chosen, arguments: Sequence[str], failed: Failed) -> str:
+def _task_of(test: Chosen, arguments: Sequence[str], wanted: Wanted) -> str:
     """With its project, since a filter fails every task in which it matches nothing."""
-    report = report_of(test, failed.reports)
+    report = report_of(test, wanted.reports)
     if report is None or report.parts[-4:-2] != ("build", "test-results"):
         return "test"
     *project, _, _, task, _ = report.parts
-    if failed.cwd != failed.checkout or {"-p", "--project-dir"}.intersection(arguments):
+    if wanted.cwd != wanted.checkout or {"-p", "--project-dir"}.intersection(arguments):
         return task  # the folders need not start at the build's root
     return ":".join(["", *project, task])
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from guardrun.tools.commands import operands
 from guardrun.tools.junit import JAR, jvm_method, report_of
-from guardrun.tools.tool import Failed, Probing, Setup, Tool, beside, text_of
+from guardrun.tools.tool import Probing, Setup, Tool, Wanted, beside, text_of
 
 _TEST_GOALS = ("test", "integration-test", "verify", "package", "install", "deploy")
 _VALUED = ("-pl", "--projects", "-P", "--activate-profiles", "-f", "--file", "-rf", "--resume-from")
@@ -108,13 +108,13 @@ class Maven(Tool):
     def against_daemons(self, scratch: Path) -> dict[str, str]:
         return {"MAVEN_OPTS": "-Dkotlin.compiler.daemon=false", "MVND_DAEMON_STORAGE": str(scratch / "mvnd")}
 
-    def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str]:
+    def narrowed(self, arguments: Sequence[str], wanted: Wanted) -> list[str]:
         unit, integration = [], []
-        for test in failed.tests:
+        for test in wanted.tests:
             pattern = test.classname or test.name
             if method := jvm_method(test):
                 pattern += f"#{method}*" if test.method.startswith(f"{method}[") else f"#{method}"
-            report = report_of(test, failed.reports)
+            report = report_of(test, wanted.reports)
             if report and "failsafe-reports" in report.parts:
                 integration.append(pattern)
             else:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from guardrun.errors import Refusal
 from guardrun.tools.commands import has_option, with_previous
-from guardrun.tools.tool import REPORT_FILE, Chosen, Failed, Probing, Setup, Tool, text_of
+from guardrun.tools.tool import REPORT_FILE, Chosen, Probing, Setup, Tool, Wanted, text_of
 
 _VALUED = (
     *("-c", "-k", "-m", "-o", "-p", "--basetemp", "--confcutdir", "--config-file", "--cov", "--deselect"),
@@ -39,17 +39,17 @@ class Pytest(Tool):
         folders = ["python", "python/redirecting"] if probing.has_other_checkouts else ["python"]
         return {"PYTHONPATH": ":".join(str(probing.folder / name) for name in folders)}
 
-    def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str]:
+    def narrowed(self, arguments: Sequence[str], wanted: Wanted) -> list[str]:
         kept = []
-        roots = _up_to(failed.checkout, failed.cwd)
+        roots = _up_to(wanted.checkout, wanted.cwd)
         for previous, word in with_previous(arguments):
-            path = failed.cwd / word.partition("::")[0]
+            path = wanted.cwd / word.partition("::")[0]
             is_target = path.is_dir() or (path.suffix == ".py" and path.is_file())
             if is_target and word and previous not in _VALUED:
-                roots += _up_to(failed.cwd, path)
+                roots += _up_to(wanted.cwd, path)
             else:
                 kept.append(word)
-        return [*kept, *dict.fromkeys(_node_id(test, roots, failed.cwd) for test in failed.tests)]
+        return [*kept, *dict.fromkeys(_node_id(test, roots, wanted.cwd) for test in wanted.tests)]
 
 
 def _up_to(top: Path, path: Path) -> list[Path]:

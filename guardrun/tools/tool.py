@@ -1,6 +1,7 @@
 """All that guardrun can know of a build tool. Every part has a default, so a tool states only what it has."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -35,7 +36,7 @@ class Chosen(NamedTuple):
         return self.name.removeprefix(f"{self.classname}.") if self.classname else self.name
 
 
-class Failed(NamedTuple):
+class Wanted(NamedTuple):
     """What a tool goes by when it selects tests by their names."""
 
     tests: Sequence[Chosen]
@@ -85,7 +86,7 @@ class Tool:
         """What to add so that it writes a report."""
         return []
 
-    def narrowed(self, arguments: Sequence[str], failed: Failed) -> list[str] | None:
+    def narrowed(self, arguments: Sequence[str], wanted: Wanted) -> list[str] | None:
         """Its arguments for only these tests, less any earlier selection.
 
         None if it has no such arguments.
@@ -140,8 +141,9 @@ def beside(files: Sequence[Path], name: str, checkout: Path) -> tuple[str, ...]:
 
 
 def text_of(path: Path) -> str:
-    """Good enough to search. Empty if there is no such file."""
-    if not path.is_file():
-        return ""
-    with open(path, encoding="utf-8", errors="replace") as file:
-        return file.read(LARGEST_BUILD_FILE)
+    """Good enough to search. Empty if it cannot be read, as in another account's home."""
+    with suppress(OSError):
+        if path.is_file():
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read(LARGEST_BUILD_FILE)
+    return ""

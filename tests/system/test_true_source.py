@@ -81,6 +81,20 @@ def test_exact_head_sees_an_edit_that_git_is_told_to_overlook(box, name, writing
     assert ending(box.run("true", "--exact-head")) == "not_started none 65"
 
 
+@pytest.mark.needs("setpriv")
+@pytest.mark.parametrize("options", [(), ("--snapshot",)])
+def test_what_this_account_cannot_read_and_does_not_need_stops_no_run(box, options):
+    if not os.geteuid():
+        box.prefix = ("setpriv", "--bounding-set=-dac_override,-dac_read_search")
+    box.commit(**{".gitignore": "data\n.env\n"})
+    (box / "data").mkdir(0)
+    (box / ".env").touch(0)
+    of_tools = {"CARGO_HOME": str(box / "data"), "GOENV": str(box / "data/env")}
+
+    assert ending(box.run("true", *options, env=of_tools)) == PASSED
+    (box / "data").rmdir()
+
+
 def editable(folder, pointer):
     """A virtual environment with pytest, and with this line as the .pth file of an editable install."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)

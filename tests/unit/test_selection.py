@@ -7,7 +7,7 @@ import pytest
 
 from guardrun.errors import Refusal
 from guardrun.tools.narrowing import MOST_SELECTED, narrowed
-from guardrun.tools.tool import Chosen, Failed
+from guardrun.tools.tool import Chosen, Wanted
 
 
 @pytest.fixture
@@ -17,8 +17,8 @@ def narrow(tmp_path):
     def narrow(command, *tests, select=(), reports=(), folder="."):
         parts = [test.partition("#")[::2] for test in tests]
         stored = [Chosen(".".join(filter(None, part)), part[0] if part[1] else "") for part in parts]
-        failed = Failed(stored, [Path(report) for report in reports], tmp_path / folder, tmp_path)
-        return " ".join(narrowed(shlex.split(command), select, failed))
+        wanted = Wanted(stored, [Path(report) for report in reports], tmp_path / folder, tmp_path)
+        return " ".join(narrowed(shlex.split(command), select, wanted))
 
     return narrow
 

@@ -11,7 +11,7 @@ from guardrun.store.run import job_events_file, job_selection_file
 from guardrun.tools.narrowing import narrowed
 from guardrun.tools.probing import probed
 from guardrun.tools.selection import Selection
-from guardrun.tools.tool import Failed
+from guardrun.tools.tool import Wanted
 
 
 class Job(NamedTuple):
@@ -33,8 +33,8 @@ def job_of_round(
         job_selection_file(run, number).write_bytes(selection.for_the_job())
         own["GUARDRUN_SELECT"] = str(job_selection_file(run, number))
     elif step.selection:
-        chosen = Failed(step.selection.only or (), (), request.cwd, request.checkout)
-        command = tuple(narrowed(command, request.settings.select, chosen))
+        wanted = Wanted(step.selection.only or (), (), request.cwd, request.checkout)
+        command = tuple(narrowed(command, request.settings.select, wanted))
     added = [claimed.record.injected, own]
     if request.settings.probes:
         command, for_probes = probed(request._replace(command=command), environment, selects=bool(selection))
