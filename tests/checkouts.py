@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 
 import pytest
 
@@ -9,7 +10,7 @@ from guardrun.checkout.snapshots import Snapshots
 from guardrun.checkout.workspaces import SnapshotCheckout
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
-from guardrun.experiments import EXPERIMENT_OPTIONS, asked_for
+from guardrun.experiments import EXPERIMENT_OPTIONS, asked_for, design_of, experiment_of, with_sources
 from guardrun.host.deadline import Deadline
 from guardrun.store.request import Request
 from guardrun.store.state import Store
@@ -49,10 +50,10 @@ class Shop:
     def take(self, **given):
         options = {name: given.pop(name) for name in given.keys() & EXPERIMENT_OPTIONS}
         request = self.request(**given)
+        design = design_of(asked_for(options, request.settings))
         with Snapshots(self.store, self.box.env) as snapshots:
-            taken, self.experiment = snapshots.take(
-                request, asked_for(options, request.settings).with_sources
-            )
+            taken, design = snapshots.take(request, partial(with_sources, design))
+        self.experiment = experiment_of(design)
         self.notes = list(taken.notes)
         return request._replace(snapshot=taken.snapshot)
 

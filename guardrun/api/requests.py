@@ -12,7 +12,7 @@ from guardrun.api.context import Context
 from guardrun.checkout.caches import check_caches
 from guardrun.config.units import MIB, local_time, size
 from guardrun.errors import Refusal, explain
-from guardrun.experiments import asked_for, design_of, experiment_of
+from guardrun.experiments import asked_for, design_of, needs_snapshot
 from guardrun.host import systemd
 from guardrun.host.caller import Caller
 from guardrun.host.jvm_agent import require_agent
@@ -81,7 +81,7 @@ def _check_this_machine(request: Request, environment: Mapping[str, str]) -> Non
 
 
 def _check_options(request: Request) -> None:
-    if request.ref or experiment_of(request.experiment).needs_snapshot:
+    if request.ref or needs_snapshot(request.experiment):
         for tool, arguments in tool_calls(request.command):
             if remedy := tool.instead_of_publishing(arguments):
                 raise Refusal(
@@ -111,8 +111,9 @@ def _read_patch(cwd: Path, name: str) -> tuple[str, bytes]:
 def files_of(request: Request, options: Mapping[str, Any]) -> dict[str, bytes]:
     """What the run is given beside its request. The copy of its patches is for an export."""
     files = dict(options.get("earlier_files", {}))
-    if patches := [_read_patch(request.cwd, name)[1] for name in options.get("prove", ())]:
-        files["patch.diff"] = b"\n".join(patches)
+    # Not from their files again, since one may be a pipe.
+    if patches := [one["patch"] for one in request.experiment.data.get("mutants", ()) if one["patch"]]:
+        files["patch.diff"] = os.fsencode("\n".join(patches))
     return files | ({SELECTION_FILE: codec.line(options["chosen"])} if options.get("chosen") else {})
 
 
@@ -120,4 +121,4 @@ def wants_snapshot(request: Request) -> bool:
     is_reused = request.submission is not None and request.submission.reuse
     is_asked_for = request.settings.snapshot or is_reused or request.is_remote or request.ref is not None
     is_asked_for = is_asked_for or bool(request.snapshot or request.shard)
-    return is_asked_for or experiment_of(request.experiment).needs_snapshot
+    return is_asked_for or needs_snapshot(request.experiment)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from guardrun.api import requests
 from guardrun.api.context import Context
 from guardrun.config.resolve import Inheritance
 from guardrun.executor.local.environment import without_injections
-from guardrun.experiments import design_of, experiment_of
+from guardrun.experiments import with_sources
 from guardrun.host.caller import Caller
 from guardrun.host.deadline import Deadline
 from guardrun.host.secrets import Secrets
@@ -79,9 +80,9 @@ def _with_own_snapshot(context: Context, plan: Plan, becomes_keeper: bool) -> Pl
 def with_snapshot(plan: Plan, snapshots: "Snapshots") -> Plan:
     from guardrun.checkout.inputs import fingerprint_of_inputs
 
-    derive = experiment_of(plan.request.experiment).with_sources
+    derive = partial(with_sources, plan.request.experiment)
     (snapshot, edition, notes), experiment = snapshots.take(plan.request, derive)
-    request = plan.request._replace(snapshot=snapshot, experiment=design_of(experiment))
+    request = plan.request._replace(snapshot=snapshot, experiment=experiment)
     request = request._replace(inputs=fingerprint_of_inputs(request, plan.caller.environment))
     return plan._replace(request=request, source=snapshot.source, edition=edition, notes=notes)
 

@@ -13,23 +13,9 @@ SETTING = "setting:"
 RUN_MEANING = "an id, a name, or last for your lane's newest"
 # --help shows these of a long list of flags, and --help-all the rest too.
 COMMON = {
-    *(
-        "name",
-        "key",
-        "after",
-        "at",
-        "until",
-        "repeat",
-        "against",
-        "fail_first",
-        "ref",
-        "reuse",
-        "triage",
-        "shards",
-        "keep_going",
-    ),
-    *("lane", "slots", "priority", "timeout", "stall", "memory", "jvm_heap", "jvm_mode", "disk_floor"),
-    *("report", "snapshot", "on", "test_timeout", "fail_fast"),
+    *("name", "key", "after", "at", "until", "repeat", "against", "fail_first", "ref", "reuse", "triage"),
+    *("shards", "keep_going", "lane", "slots", "priority", "timeout", "stall", "memory", "jvm_heap"),
+    *("jvm_mode", "disk_floor", "report", "snapshot", "on", "test_timeout", "fail_fast"),
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from guardrun import codec
 from guardrun.config.settings import Settings, flag_for
 from guardrun.errors import Refusal
-from guardrun.experiments.steps import Experiment
+from guardrun.experiments.steps import Experiment, NeedsSnapshot, Sources
 from guardrun.store.request import Design
 
 # Each experiment's module, with the options that ask for it. The first that is asked for is taken.
@@ -51,6 +51,16 @@ def design_of(experiment: Experiment) -> Design:
 
 def experiment_of(design: Design) -> Experiment:
     return codec.decode(_class_of(design.kind), design.data)
+
+
+def needs_snapshot(design: Design) -> bool:
+    return isinstance(experiment_of(design), NeedsSnapshot)
+
+
+def with_sources(design: Design, sources: Sources) -> Design:
+    """With the other versions of the source that it needs."""
+    experiment = experiment_of(design)
+    return design_of(experiment.with_sources(sources)) if isinstance(experiment, NeedsSnapshot) else design
 
 
 def _class_of(kind: str) -> type[Experiment]:

@@ -33,10 +33,6 @@ class Against(NamedTuple):
     def rounds(self) -> int:
         return self.repeat or 1
 
-    @property
-    def needs_snapshot(self) -> bool:
-        return True
-
     def with_sources(self, sources: Sources) -> Self:
         base = sources.merge_base(self.against, "--against")
         return self._replace(base=base, test_changes=sources.test_changes(base))

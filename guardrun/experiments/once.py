@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from guardrun.config.settings import Settings
-from guardrun.experiments.steps import Conclusion, Played, Sources, Step
+from guardrun.experiments.steps import Conclusion, Played, Step
 from guardrun.model import Breach
 
 
@@ -20,13 +20,6 @@ class Once(NamedTuple):
     @property
     def rounds(self) -> int:
         return 1
-
-    @property
-    def needs_snapshot(self) -> bool:
-        return False
-
-    def with_sources(self, sources: Sources) -> Self:
-        return self
 
     def next_step(self, played: Sequence[Played]) -> Step | None:
         return None if played else Step()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from guardrun.config.settings import Settings
-from guardrun.experiments.steps import Conclusion, Played, Sources, Step
+from guardrun.experiments.steps import Conclusion, Played, Step
 from guardrun.model import Breach, Exit, Role, Round, Verdict
 from guardrun.results.parts import ending_of_whole, parts_of, the_rest, whole, with_part
 from guardrun.results.table import Table
@@ -30,13 +30,6 @@ class Parts(NamedTuple):
     @property
     def rounds(self) -> int:
         return 1
-
-    @property
-    def needs_snapshot(self) -> bool:
-        return False
-
-    def with_sources(self, sources: Sources) -> Self:
-        return self
 
     def next_step(self, played: Sequence[Played]) -> Step | None:
         if not played:

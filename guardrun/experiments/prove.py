@@ -36,10 +36,6 @@ class Prove(NamedTuple):
     def rounds(self) -> int:
         return self.repeat * (1 + len(self.mutants)) + 1
 
-    @property
-    def needs_snapshot(self) -> bool:
-        return True
-
     def with_sources(self, sources: Sources) -> Self:
         bases = [sources.merge_base(one.name, "--fail-first") for one in self.mutants if one.is_old_code]
         mutants = tuple(mutant.frozen_by(sources) for mutant in self.mutants)

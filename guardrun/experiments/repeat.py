@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from guardrun.config.settings import Settings
-from guardrun.experiments.steps import Conclusion, Played, Sources, Step, cut_short
+from guardrun.experiments.steps import Conclusion, Played, Step, cut_short
 from guardrun.model import Breach, Round, Verdict
 from guardrun.words import counted
 
@@ -24,13 +24,6 @@ class Repeat(NamedTuple):
     @property
     def rounds(self) -> int:
         return self.repeat
-
-    @property
-    def needs_snapshot(self) -> bool:
-        return False
-
-    def with_sources(self, sources: Sources) -> Self:
-        return self
 
     def next_step(self, played: Sequence[Played]) -> Step | None:
         if len(played) >= self.repeat or (played and not self._goes_on_after(played[-1].ending)):

@@ -1,7 +1,7 @@
 """What every experiment is made of. The executor plays its steps, and knows nothing else of it."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from guardrun.config.settings import Settings
 from guardrun.model import Breach, Role, Round, TestChanges, Verdict
@@ -74,16 +74,18 @@ class Experiment(Protocol):
     def rounds(self) -> int:
         """As many as are expected."""
 
-    @property
-    def needs_snapshot(self) -> bool: ...
-
-    def with_sources(self, sources: Sources) -> Self: ...
-
     def next_step(self, played: Sequence[Played]) -> Step | None:
         """None when it is over."""
 
     def conclude(self, played: Sequence[Played], breach: Breach | None) -> Conclusion:
         """After at least one round. `breach` is what kept the next step from being played."""
+
+
+@runtime_checkable
+class NeedsSnapshot(Experiment, Protocol):
+    """An experiment that comes back to its source, or plays rounds on other versions of it."""
+
+    def with_sources(self, sources: Sources) -> Self: ...
 
 
 Script = Generator[Step, Played, None]  # an experiment that is easier to write as a story

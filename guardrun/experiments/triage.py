@@ -36,10 +36,6 @@ class Triage(NamedTuple):
     def rounds(self) -> int:
         return 1
 
-    @property
-    def needs_snapshot(self) -> bool:
-        return True
-
     def with_sources(self, sources: Sources) -> Self:
         if not self.against:
             return self

@@ -98,7 +98,7 @@ def read_reports(files: Files, cwd: Path, settings: Settings, began: float | Non
         if summary.summarised_failures and not table.failures and not table.flaky:
             cause = f"{shown(path, cwd)} counts {counted(summary.summarised_failures, 'failure')}"
             doubts.append(Doubt(f"{cause} that no report shows", "Read the log"))
-    replayed = [path for path in reports if began and is_replayed(reports[path], began, files[path].st_mtime)]
+    replayed = {path for path in reports if began and is_replayed(reports[path], began, files[path].st_mtime)}
     return Findings(
         table,
         problems=tuple(problems),

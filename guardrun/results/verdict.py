@@ -310,10 +310,7 @@ def _remarks_on_a_pass(ending: Round, findings: Findings, settings: Settings) ->
             f"The build tool wrote no new report in a later round, so it may have run no test. "
             f"{REPLAY_REMEDY}."
         )
-    if ending.evidence is not Evidence.DISCOVERED or findings.tests is None:
-        return
-    tests = findings.tests
-    if not tests.ran:
+    if ending.evidence is Evidence.DISCOVERED and findings.tests and not findings.tests.ran:
         yield (
             "The job exited with 0, but the reports that guardrun found show no test that ran. "
             "Pass --report auto to let them decide the verdict."

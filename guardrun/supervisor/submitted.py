@@ -2,11 +2,12 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 
 from guardrun.ending import housekeeping, recovery
 from guardrun.errors import Refusal
 from guardrun.executor.local.announcer import SilentAnnouncer
-from guardrun.experiments import design_of, experiment_of
+from guardrun.experiments import with_sources
 from guardrun.host.caller import Caller
 from guardrun.host.signals import hold_signals
 from guardrun.model import Breach, Reason
@@ -54,8 +55,8 @@ def _make_missing_mutant(claimed: ClaimedRun, caller: Caller) -> None:
     mutants[0]["patch"] = os.fsdecode(claimed.run.patch_file.read_bytes())
     with Snapshots(claimed.store, caller.environment) as snapshots:
         try:
-            taken, experiment = snapshots.take(request, experiment_of(request.experiment).with_sources)
+            taken, experiment = snapshots.take(request, partial(with_sources, request.experiment))
         except Refusal as refusal:
             claimed.stopped_by(Breach(Reason.PREFLIGHT_FAILED, str(refusal).rstrip(".")))
             raise
-        claimed.request_upgraded(request._replace(snapshot=taken.snapshot, experiment=design_of(experiment)))
+        claimed.request_upgraded(request._replace(snapshot=taken.snapshot, experiment=experiment))

@@ -102,7 +102,7 @@ def _details(failure: Failure) -> str:
 
 
 def whole_failure_lines(found: Iterable[tuple[int | None, Failure, Sequence[str]]]) -> list[str]:
-    """For what `api.failures.failures_of` returns."""
+    """For what `api.tests.failures_of` returns."""
     lines: list[str] = []
     for number, failure, traces in found:
         lines += ["", _failure_line(failure.test, failure, [number] if number else [])]

@@ -124,6 +124,12 @@ def test_a_patch_applies_however_its_lines_end(box, attributes, saved):
     assert (ending(record), record["source"]["changed_during_run"]) == (PASSED, False)
 
 
+def test_a_patch_from_a_pipe_is_exported_too(box, prove):
+    box.shell(f"guardrun run --prove <(cat {prove[1]}) -- true; guardrun export --output ../run.tar.gz")
+
+    assert "+wrong" in box.shell("tar -xOf ../run.tar.gz --wildcards '*patch.diff'").out
+
+
 def test_a_patch_leaves_the_checkout_alone(box, prove):
     record = box.run(f"grep -q right $BOX/work/code && ! {MUTATED}", *prove)
 

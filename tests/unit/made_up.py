@@ -1,7 +1,7 @@
 """Made-up rounds, on which an experiment can be played without a process."""
 
 from guardrun.config.settings import Settings
-from guardrun.experiments import asked_for, design_of, experiment_of
+from guardrun.experiments import asked_for, design_of, experiment_of, with_sources
 from guardrun.experiments.steps import Played
 from guardrun.model import Breach, JobExit, Reason, TestChanges
 from guardrun.results.reading import Findings, Heard
@@ -44,7 +44,7 @@ def table(**tests):
 
 def experiment(commits=0, **options):
     """As a keeper has it: stored, and read again."""
-    return experiment_of(design_of(asked_for(options, Settings()).with_sources(NamedSources(commits))))
+    return experiment_of(with_sources(design_of(asked_for(options, Settings())), NamedSources(commits)))
 
 
 def heard(step, tests, outcome, *, stop_after=None):

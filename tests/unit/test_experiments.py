@@ -4,6 +4,7 @@ import pytest
 from made_up import FULL_DISK, HANG, experiment, play, summary, table
 
 from guardrun.errors import Refusal
+from guardrun.experiments import design_of, needs_snapshot
 
 GREEN, RED = table(a="passed", b="passed"), table(a="failed: wrong", b="passed")
 
@@ -24,7 +25,7 @@ def test_options_that_do_not_go_together(options, said):
 def test_once():
     played, conclusion = play(experiment(), [RED])
     assert (summary(conclusion), played[0].step.number, experiment().rounds) == ("fail 1", None, 1)
-    assert not experiment().needs_snapshot
+    assert not needs_snapshot(design_of(experiment()))
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_repeat(keep_going, rounds, expected, said):
     played, conclusion = play(repeat, rounds)
     assert summary(conclusion) == expected and conclusion.ending.message.startswith(said)
     assert [one.step.number for one in played] == [1, 2, 3][: len(rounds)]
-    assert not repeat.needs_snapshot
+    assert not needs_snapshot(design_of(repeat))
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,7 @@ def test_against_with_repeat_counts_every_round_that_has_a_verdict():
     assert [one.step.number for one in played] == [1, 2, 3] * 2
     assert len(play(against, [RED, RED, RED, 127])[0]) == 4
     assert summary(play(against, [RED])[1]) == "none 75"
-    assert against.needs_snapshot
+    assert needs_snapshot(design_of(against))
 
 
 def test_a_comparison_sorts_every_test():
