@@ -15,7 +15,7 @@ from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.model import Outcome, Record, Role, Round, Source, Verdict
 from guardrun.results.parts import whole
-from guardrun.results.rounds import suite_table
+from guardrun.results.rounds import own_rounds, suite_table
 from guardrun.results.table import Status, Table
 from guardrun.results.table_files import encoded
 from guardrun.store.editions import read_history
@@ -98,6 +98,9 @@ def unfinished_of(
     request, record = run.request(), run.record()
     if (later := history.last_part(context.store, run)).id != run.id:
         raise Refusal(f"Run {later.id} has gone on with run {run.id}. Name that one.")
+    for one in own_rounds(record):
+        if one.ending.tests and one.ending.tests.ran and not one.table(context.store).results:
+            raise Refusal(f"The list of tests of run {run.id} was not kept. Run the whole suite again.")
     table = suite_table(context.store, record)
     nothing_left = f"Run {run.id} has no test left to run. `guardrun rerun {run.id}` runs them all again."
     if not table.outstanding and record.outcome is Outcome.COMPLETED:

@@ -57,6 +57,11 @@ def needs_snapshot(design: Design) -> bool:
     return isinstance(experiment_of(design), NeedsSnapshot)
 
 
+def goes_by_tests(design: Design) -> bool:
+    """Whether it draws conclusions from its rounds' tables, and not only from their verdicts."""
+    return design.kind not in ("once", "repeat")
+
+
 def with_sources(design: Design, sources: Sources) -> Design:
     """With the other versions of the source that it needs."""
     experiment = experiment_of(design)

@@ -18,11 +18,13 @@ from guardrun.model import Failure
 from guardrun.results.dialects.traces import describe
 from guardrun.results.table import Detail, Origin, Result, Status, Table
 from guardrun.store import released
-from guardrun.store.files import remove, write_file
+from guardrun.store.files import write_file
 from guardrun.store.run import Run, failures_file, tests_file
 
 RESULTS_PER_RUN = 128 * MIB
 MOST_TRACED = 10_000
+# Any other error, such as a lack of descriptors, says nothing about the file.
+_NOT_KEPT = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError, ValueError)
 
 
 class TracedFailure(NamedTuple):
@@ -36,12 +38,9 @@ def save_table(run: Run, number: int, table: Table) -> None:
         raise OSError("the run's earlier rounds have used the room for them")
     run.results_folder.mkdir(exist_ok=True)
     tests, failures = encoded(table, run.secrets())
+    if failures:  # first, so that a table that can be loaded is whole
+        write_file(failures_file(run, number), failures)
     write_file(tests_file(run, number), tests)
-    if failures:
-        try:
-            write_file(failures_file(run, number), failures)
-        except OSError:  # the record lists the failures too, and only their traces are lost
-            remove(failures_file(run, number))
 
 
 def encoded(table: Table, secrets: Secrets) -> tuple[bytes, bytes]:
@@ -100,7 +99,7 @@ def load_table(run: Run, number: int, *, whole: bool = False) -> Table:
             ]
             results = _with_failures(results, load_failures(run, number))
             results = [one for _, one in sorted(zip(places, results, strict=True))] if places else results
-    except (OSError, ValueError, AttributeError, TypeError, LookupError, RecursionError):
+    except (*_NOT_KEPT, AttributeError, TypeError, LookupError, RecursionError):
         return Table()
     return Table(results, fail_on_flaky=content["fail_on_flaky"], selects=content.get("selects", False))
 
@@ -127,6 +126,6 @@ def _results(content: Any, status: Status, origins: list[Origin]) -> list[Result
 
 def load_failures(run: Run, number: int) -> tuple[TracedFailure, ...]:
     """The round's failed and flaky tests, with their traces."""
-    with suppress(OSError, ValueError):
+    with suppress(*_NOT_KEPT):
         return codec.loads(tuple[TracedFailure, ...], failures_file(run, number).read_bytes())
     return ()

@@ -94,6 +94,29 @@ def test_a_runner_that_takes_only_names_needs_a_full_run_of_the_same_source(box)
     assert "Run it whole" in box.refusal("submit", "--shards", "2", "./suite")
 
 
+def refusing(name):
+    """A script after which the run cannot write this file of its results, as on a full disk."""
+    return f'mkdir -p "$(echo $GUARDRUN_STATE_DIR/runs/*/$GUARDRUN_RUN_ID)/results/{name}.json"'
+
+
+@pytest.mark.parametrize("name", ["round-2", "failures-2"])
+def test_a_part_whose_tests_were_not_kept_gives_the_suite_no_verdict_and_no_sequel(box, name):
+    commit_heard(box, a=HOLD, b=f"{refusing(name)}; false", c="true")
+    record = box.run(HEARD, "--keep-going", "--test-timeout", "1s")
+
+    assert ending(record) == "completed none 1"
+    assert "the list of its tests was not kept" in record["message"]
+    assert "was not kept" in box.refusal("rerun", "--unfinished")
+
+
+def test_a_lost_list_of_tests_costs_a_shard_its_verdict_but_not_a_whole_run(box):
+    commit_heard(box, a=refusing("round-1"))
+
+    assert ending(box.run(HEARD)) == PASSED
+    [shard] = box.json("submit", "--shards", "1", "bash", "-c", HEARD)
+    assert ending(box.finished(shard["id"])) == "completed none 65"
+
+
 def test_a_night_goes_on_past_a_hang_and_examines_what_failed(box):
     commit_heard(box, a=HOLD, b="false", c="true")
     (box.root / "night.toml").write_text(

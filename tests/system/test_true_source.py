@@ -26,6 +26,7 @@ GIT = "git -c user.name=t -c user.email=t@t"
         ("git update-index --assume-unchanged more; echo hidden >more", NO_VERDICT),
         ("git update-index --assume-unchanged more; rm more", NO_VERDICT),
         ("git update-index --skip-worktree more; echo hidden >more", NO_VERDICT),
+        ("rm $GUARDRUN_STATE_DIR/runs/*/*/source.json; echo newer >code", NO_VERDICT),
         ("git update-index --skip-worktree code more", PASSED),
         (f"{GIT} commit -qam mine", PASSED),
         ("git checkout -qb renamed; git add code; git reset -q", PASSED),

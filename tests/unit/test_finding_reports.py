@@ -1,7 +1,9 @@
 """Where reports are looked for, and how their tests are stored."""
 
+import errno
 import json
 import os
+from pathlib import Path
 
 import pytest
 from dialects import FAILURE, read, row, unknown
@@ -117,3 +119,12 @@ def test_older_and_damaged_results(tmp_path, content, expected):
     (tmp_path / "results/round-1.json").write_text(json.dumps(content))
 
     assert load_table(Run("id", tmp_path), 1).results == expected
+
+
+def test_a_table_that_cannot_be_opened_just_now_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):
+    def lacking_descriptors(_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr(Path, "read_bytes", lacking_descriptors)
+    with pytest.raises(OSError, match="Too many"):
+        load_table(Run("id", tmp_path), 1, whole=True)

@@ -9,7 +9,7 @@ from guardrun.config.checkouts import worktrees_beside
 from guardrun.config.units import MIB
 from guardrun.errors import explain
 from guardrun.executor.local.dumps import running_in
-from guardrun.experiments import experiment_of
+from guardrun.experiments import experiment_of, goes_by_tests
 from guardrun.experiments.steps import Played, Step
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.model import Breach, HungTest, Reason, Role, Round
@@ -213,6 +213,8 @@ def _judge_and_store(
             save_table(claimed.run, journal.round, table)
         except OSError as error:
             claimed.note(f"The list of tests was not kept: {explain(error)}.")
+            if claimed.request.shard or goes_by_tests(claimed.request.experiment):
+                return verdict.in_doubt(ending, "the list of its tests was not kept. Run it again")
     return ending
 
 

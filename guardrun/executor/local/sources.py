@@ -200,6 +200,8 @@ def read_again(claimed: ClaimedRun) -> Breach | None:
     claimed.source_read(
         source._replace(changed_during_run=has_changed or bool(undone), untracked=after.source.untracked)
     )
+    if has_changed and not history.started:  # a full disk has refused the note of what they held
+        return check_unchanged(["tracked files"], "during the run")
     changed_back = that_count(dict.fromkeys(undone, ""), claimed.store, asked)
     return (
         check_unchanged(history.changed_before, "after the run was accepted")
