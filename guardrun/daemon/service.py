@@ -1,10 +1,12 @@
 """The daemon's process: it sleeps until it is woken or something is due, and then takes one look."""
 
+import gc
 import os
 import signal
 import socket
 import time
 from contextlib import suppress
+from itertools import count
 
 from guardrun.daemon.dispatch import WATCHFUL_SECONDS, Dispatcher
 from guardrun.ending.launching import launch
@@ -22,6 +24,8 @@ from guardrun.store.wakeups import DAEMON, WakeupPipe
 
 REST_PER_LOOK = 9  # so the daemon takes a tenth of a core, however often it is woken
 LONGEST_REST = 1.0
+# Only a full collection frees Python's stock of spare tuples, which would grow by some MiB over a few nights.
+LOOKS_PER_COLLECTION = 500
 
 
 def serve(store: Store) -> bool:
@@ -42,7 +46,7 @@ def serve(store: Store) -> bool:
         notifier.send("READY=1")
         events = Events(store.events_file)
         events.note("daemon_started", pid=os.getpid())
-        dispatcher = Dispatcher(Queue(store), launch_task, events)
+        dispatcher, looks = Dispatcher(Queue(store), launch_task, events), count(1)
         while not (stopped_by := CANCELLING.intersection(signals.received())) and not _is_deleted(claim):
             wakeup_pipe.clear()
             reaper.reap()
@@ -55,6 +59,8 @@ def serve(store: Store) -> bool:
             except Exception:
                 events.failure("look_failed")
                 pause = WATCHFUL_SECONDS
+            if next(looks) % LOOKS_PER_COLLECTION == 0:
+                gc.collect()
             notifier.send("WATCHDOG=1")
             # A look grows with the queue, and each run that leaves a long queue asks for another.
             rest = min(REST_PER_LOOK * (time.process_time() - cpu_before), LONGEST_REST)
