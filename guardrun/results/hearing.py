@@ -1,5 +1,6 @@
 """Reads the events that a job appends to GUARDRUN_EVENTS into a table, as they come."""
 
+import errno
 import json
 import os
 import stat
@@ -24,6 +25,7 @@ LONGEST_EVENT = 256 * KIB
 PIECE = 256 * KIB
 SHOWN_SO_FAR = 10
 LONG_SECONDS = 60
+_PLAIN_FILE = os.O_NONBLOCK | os.O_NOFOLLOW  # the job may have put a FIFO or a link in its place
 _ENDINGS = {status.name: status for status in (Status.passed, Status.failed, Status.errored, Status.skipped)}
 _KINDS = {
     "event": str,
@@ -92,7 +94,7 @@ class Hearing:
             return self._offset > before
 
     def _read(self, end: int) -> None:
-        with open(os.open(self._path, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW), "rb", 0) as file:
+        with open(os.open(self._path, os.O_RDWR | _PLAIN_FILE), "rb", 0) as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode) or status.st_size < self._offset:
                 return self._complain("its file of events was replaced or emptied")
@@ -114,6 +116,13 @@ class Hearing:
     def end(self) -> None:
         """The job has ended by itself, so a last line that lacks its newline will get no more."""
         self.hear(b"\n")
+        # A full disk mostly leaves a torn line, but it may also cut the stream between two.
+        try:
+            with open(os.open(self._path, os.O_WRONLY | os.O_APPEND | _PLAIN_FILE), "wb", 0) as file:
+                file.write(b"\n")
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                self._complain("the disk had no room for more of its events")
 
     def _hear_line(self, line: bytes) -> None:
         if not line.strip():

@@ -148,6 +148,18 @@ def test_a_full_state_disk_never_loses_a_failure_in_silence(box):
     assert "No space left" in box.last.err
 
 
+def test_events_that_a_full_disk_cuts_between_two_lines_give_no_pass(box):
+    box.state = box.mount_small_disk(box.state, "size=4m")
+    box.env["GUARDRUN_DISK_FLOOR"] = "5MiB"
+    passed, failed = (f'{{"event": "ended", "test": "a", "status": "{one}"}}' for one in ("passed", "failed"))
+    one_block = f"printf '%-{os.sysconf('SC_PAGESIZE') - 1}s\\n' '{passed}'"
+    fill = f"cat /dev/zero >{box.state}/ballast"
+    record = box.run(f"set +e; {fill}; ({one_block}; echo '{failed}') >>$GUARDRUN_EVENTS; true")
+
+    assert ending(record) == "completed none 65"
+    assert "no room for more of its events" in record["message"]
+
+
 def test_a_filesystem_that_stops_answering_stops_the_run_and_starts_no_other(box):
     box.inject(hang_statvfs_once_there_is=box / "hung")
     running = box.start("hold")
