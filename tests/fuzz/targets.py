@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from pathlib import Path
 
 from guardrun import codec
@@ -49,7 +50,7 @@ def dumps(data):
 
 
 def events(data):
-    hearing = Hearing(None, None)
+    hearing = Hearing(Path(os.devnull), None)
     hearing.hear(data)
     hearing.end()
     results = hearing.results(lambda _: Status.cut_off)
