@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compared, day, evidence, guards, hook, remote, scaling, source, suites
+from benchmarks import compared, day, evidence, guards, hook, release, remote, scaling, source, suites
 from benchmarks.tools import PEERS, Guardrun, Missing
 
 MEASURES = (
@@ -40,6 +40,7 @@ MEASURES = (
     evidence.discovery,
     evidence.reading,
     evidence.reading_odd_reports,
+    release.last_release,
 )
 
 

@@ -8,8 +8,8 @@ from itertools import count
 from statistics import median
 from typing import Any
 
-from benchmarks.measuring import Rows, core_shares, interleaved, ms, pss, wait_for
-from benchmarks.tools import Guardrun, Tool
+from benchmarks.measuring import Rows, core_shares, interleaved, mib, ms, pss, wait_for
+from benchmarks.tools import PROGRAM, Tool
 
 JOBS_IN_LINE = 12
 # As guardrun does, this keeps structlog from importing rich.
@@ -44,11 +44,11 @@ def job_start(tools: list[Tool]) -> Rows:
 
     rounds = [[until_first_act(tool) for tool in tools] for _ in range(15)]
     cells = [ms(median(column)) for column in zip(*rounds, strict=True)]
-    yield "From the command to the job's first act", "1.5 × `tq`", cells
+    yield "From the command to the job's first act", "", cells
 
 
 def status(tools: list[Tool]) -> Rows:
-    commands = (Guardrun.program, "status", "--json"), (sys.executable, "-c", "pass")
+    commands = (PROGRAM, "status", "--json"), (sys.executable, "-c", "pass")
     ours, bare = interleaved([partial(tools[0].call, *command) for command in commands], 30)
     yield "`status --json`", f"5 × bare Python ({ms(bare)})", [ms(ours)]
 
@@ -73,12 +73,12 @@ def hand_off(
 
 def foreground_hand_off(tools: list[Tool]) -> Rows:
     cells = [ms(hand_off(tool, tool.running, 0.23)) for tool in tools]
-    yield "Hand-off between foreground waiters", "15 ms", cells
+    yield "Hand-off between foreground waiters", "", cells
 
 
 def queued_hand_off(tools: list[Tool]) -> Rows:
     cells = [ms(hand_off(tool, tool.queueing, 1)) if tool.can_queue else "" for tool in tools]
-    yield "Hand-off between submitted runs of 1 s", "pueue", cells
+    yield "Hand-off between submitted runs of 1 s", "", cells
 
 
 def output(tools: list[Tool]) -> Rows:
@@ -92,7 +92,8 @@ def output(tools: list[Tool]) -> Rows:
     relayed = ("sh", "-c", '"$@" | cat', "-", *job)
     actions += [partial(into_a_pipe, tools[0], *command) for command in (job, relayed)]
     *times, bare, through_cat = interleaved(actions, 5)
-    yield "1 GiB of output", f"2 × a bare pipe ({ms(bare)})", [*map(ms, times)]
+    yield "1 GiB of output", "", [*map(ms, times)]
+    yield "The same through a bare pipe", "", [ms(bare)]
     yield "The same with `cat` in guardrun's place", "", [ms(through_cat)]
 
 
@@ -101,4 +102,4 @@ def idle_daemon(tools: list[Tool]) -> Rows:
     time.sleep(3)
     shares = zip(daemons, core_shares(daemons, 30), strict=True)
     yield "Idle daemon, share of a core", "0.05%", [f"{share:.3%}" if pids else "" for pids, share in shares]
-    yield "Idle daemon, PSS", "", [pss(pids) if pids else "" for pids in daemons]
+    yield "Idle daemon, PSS", "", [mib(pss(pids)) if pids else "" for pids in daemons]

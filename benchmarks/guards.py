@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import MIB, Rows, core_shares, ms, pss, seconds_of, wait_for
+from benchmarks.measuring import MIB, Rows, core_shares, mib, ms, pss, seconds_of, wait_for
 from benchmarks.tools import Guardrun, Tool
 
 
@@ -29,17 +29,22 @@ def sleepers(tool: Tool, count: int, *, guarded: bool = True) -> Iterator[subpro
         process.wait(60)
 
 
+def cost_of_watching(guardrun: Guardrun, processes: int) -> tuple[float, int]:
+    """The watchers' share of a core, and their memory."""
+    with sleepers(guardrun, 2000, guarded=False), sleepers(guardrun, processes - 1):
+        time.sleep(5)
+        pids = guardrun.json("show")["pids"]
+        watchers = [pids["keeper"], pids["supervisor"]]
+        return core_shares([watchers], 25)[0], pss(watchers)
+
+
 def watching(tools: list[Tool]) -> Rows:
     guardrun = tools[0]
     assert isinstance(guardrun, Guardrun)
     for processes, target in ((2, "0.5%"), (50, "1%")):
-        with sleepers(guardrun, 2000, guarded=False), sleepers(guardrun, processes - 1):
-            time.sleep(5)
-            pids = guardrun.json("show")["pids"]
-            watchers = [pids["keeper"], pids["supervisor"]]
-            [share], memory = core_shares([watchers], 25), pss(watchers)
+        share, memory = cost_of_watching(guardrun, processes)
         yield f"Watching {processes} idle processes among 2,000, share of a core", target, [f"{share:.2%}"]
-    yield "Keeper and supervisor, PSS", "40 MiB", [memory]
+    yield "Keeper and supervisor, PSS", "40 MiB", [mib(memory)]
 
 
 def floor_reaction(tools: list[Tool]) -> Rows:
@@ -58,12 +63,13 @@ def floor_reaction(tools: list[Tool]) -> Rows:
     yield "The overshoot", "", [f"{median(overshoots) // MIB} MiB; worst {max(overshoots) // MIB} MiB"]
 
 
-def stopping(tools: list[Tool]) -> Rows:
-    def stop(count: int) -> float:
-        with sleepers(tools[0], count) as run:
-            time.sleep(1)
-            run.terminate()
-            return seconds_of(run.wait)
+def seconds_to_stop(tool: Tool, count: int) -> float:
+    with sleepers(tool, count) as run:
+        time.sleep(1)
+        run.terminate()
+        return seconds_of(run.wait)
 
-    few, many = (median(stop(count) for _ in range(5)) for count in (100, 1000))
+
+def stopping(tools: list[Tool]) -> Rows:
+    few, many = (median(seconds_to_stop(tools[0], count) for _ in range(5)) for count in (100, 1000))
     yield "Stopping 100 and 1,000 processes", "500 ms; linear", [f"{ms(few)}, {ms(many)}"]

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 from benchmarks.measuring import Rows, interleaved, ms
 from benchmarks.tools import Guardrun, Tool
@@ -16,22 +17,25 @@ CALLS = (
 )
 
 
+def ask(guardrun: Guardrun, folder: Path, command: str, is_denied: bool) -> None:
+    call = {"cwd": str(folder), "tool_name": "Bash", "tool_input": {"command": command}}
+    process = guardrun.start(
+        guardrun.program, "hook", "claude", stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    if bool(process.communicate(json.dumps(call).encode())[0]) != is_denied:
+        raise RuntimeError(f"the hook misjudged {command}")
+
+
 def hook(tools: list[Tool]) -> Rows:
     guardrun = tools[0]
-
-    def ask(folder: str, command: str, is_denied: bool) -> None:
-        call = {"cwd": folder, "tool_name": "Bash", "tool_input": {"command": command}}
-        process = guardrun.start(
-            Guardrun.program, "hook", "claude", stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        if bool(process.communicate(json.dumps(call).encode())[0]) != is_denied:
-            raise RuntimeError(f"the hook misjudged {command}")
-
+    assert isinstance(guardrun, Guardrun)
     (configured := guardrun.folder / "configured").mkdir()
     (configured / "guardrun.toml").write_text('guarded_commands = ["pytest", "scripts/test.bash", "gradle"]')
     actions = [partial(guardrun.call, sys.executable, "-c", "pass")]
     for _, _, command, is_denied in CALLS:
-        actions += [partial(ask, str(folder), command, is_denied) for folder in (guardrun.folder, configured)]
+        actions += [
+            partial(ask, guardrun, folder, command, is_denied) for folder in (guardrun.folder, configured)
+        ]
     bare, *times = interleaved(actions, 30)
     for (title, starts, _, _), usual, with_setting in zip(CALLS, times[::2], times[1::2], strict=True):
         cell = f"{ms(usual)}; {ms(with_setting)} with `guarded_commands` set"

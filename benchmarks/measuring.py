@@ -37,6 +37,10 @@ def ms(seconds: float) -> str:
     return f"{seconds * 1000:,.{decimals}f} ms"
 
 
+def mib(size: float) -> str:
+    return f"{size / MIB:.1f} MiB"
+
+
 def wait_for(condition: Callable[[], object]) -> None:
     Deadline(120, waiting_for="the benchmark").wait(condition, longest_pause=0.005)
 
@@ -53,5 +57,5 @@ def core_shares(groups: Sequence[Sequence[int]], seconds: float) -> list[float]:
     return [(cpu_seconds(group) - then) / seconds for group, then in zip(groups, before, strict=True)]
 
 
-def pss(pids: Iterable[int]) -> str:
-    return f"{sum(psutil.Process(pid).memory_full_info().pss for pid in pids) / MIB:.1f} MiB"
+def pss(pids: Iterable[int]) -> int:
+    return sum(psutil.Process(pid).memory_full_info().pss for pid in pids)

@@ -10,7 +10,7 @@ from itertools import count
 from statistics import median
 
 from benchmarks.measuring import Rows, ms, seconds_of
-from benchmarks.tools import Guardrun, Tool
+from benchmarks.tools import PROGRAM, Guardrun, Tool
 from tests.remote.rig import HOST, Site
 
 FOLDERS, FILES_IN_EACH = 200, 100
@@ -29,7 +29,7 @@ def warm_run(tools: list[Tool]) -> Rows:
     far.mkdir()
     with Site(far) as site:
         site.start_ssh()
-        far_guardrun = f"env GUARDRUN_LOCK_FILE={far}/lock GUARDRUN_DISK_FLOOR=1GiB {Guardrun.program}"
+        far_guardrun = f"env GUARDRUN_LOCK_FILE={far}/lock GUARDRUN_DISK_FLOOR=1GiB {PROGRAM}"
         near.environment |= {
             "GUARDRUN_SSH_COMMAND": shlex.join(site.ssh),
             "GUARDRUN_REMOTE_COMMAND": far_guardrun,

@@ -92,13 +92,17 @@ def daemons_cpu(tools: list[Tool]) -> Rows:
     yield "The daemon's CPU for each job, with 50, 500 and 5,000 queued", "1.5 × the first", cell(costs)
 
 
+def seconds_to_cancel(guardrun: Guardrun, runs: int) -> float:
+    (guardrun.folder / "batch.toml").write_text('[[job]]\ncommand = "true"\n' * runs)
+    guardrun.call(guardrun.program, "batch", "batch.toml", "--at", "1h")
+    return seconds_of(partial(guardrun.call, guardrun.program, "cancel", "--all"))
+
+
 def cancelling(tools: list[Tool]) -> Rows:
     times = []
     for size in (500, 5000):
         with Guardrun(tools[0].folder.parent, f"cancel-{size}") as guardrun:
-            (guardrun.folder / "batch.toml").write_text('[[job]]\ncommand = "true"\n' * size)
-            guardrun.call(guardrun.program, "batch", "batch.toml", "--at", "1h")
-            times.append(seconds_of(partial(guardrun.call, guardrun.program, "cancel", "--all")))
+            times.append(seconds_to_cancel(guardrun, size))
     yield "`cancel --all` of 500 and 5,000 runs", "12 × the first", cell(times)
 
 

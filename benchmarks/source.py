@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 from itertools import count
+from pathlib import Path
 from statistics import median
 
 from benchmarks.measuring import Rows, interleaved, ms, seconds_of
 from benchmarks.scaling import multiply
-from benchmarks.tools import Guardrun, Tool
+from benchmarks.tools import PROGRAM, Guardrun, Tool
 
 FILES, CHANGED = 20_000, 12
 RUNS, TESTS = 200, 5000
@@ -18,8 +19,8 @@ TIMES = 9
 class LargeCheckout(Guardrun):
     """Each measured command finds `CHANGED` files with content that no snapshot has seen."""
 
-    def __init__(self, tools: list[Tool]) -> None:
-        super().__init__(tools[0].folder.parent, "large-checkout")
+    def __init__(self, parent: Path, label: str = "", program: Path = PROGRAM) -> None:
+        super().__init__(parent, label, program)
         self._versions = count()
         self._files = [self.folder / f"src/{number // 50}/File{number}.java" for number in range(FILES)]
         for path in self._files:
@@ -54,7 +55,7 @@ def added_by_a_snapshot(seconds_with: Callable[..., float]) -> float:
 
 
 def snapshots(tools: list[Tool]) -> Rows:
-    with LargeCheckout(tools) as checkout:
+    with LargeCheckout(tools[0].folder.parent) as checkout:
         checkout.daemon()
         first_submit = checkout.seconds_to_submit("--snapshot")
         first_start = checkout.seconds_to_start("--snapshot")

@@ -12,7 +12,9 @@ import psutil
 
 from benchmarks.measuring import wait_for
 
-INSTALLED = Path(__file__).parents[1] / "build/peers"
+PROJECT = Path(__file__).parents[1]
+PROGRAM = Path(sys.executable).with_name("guardrun")
+INSTALLED = PROJECT / "build/peers"
 SLOTS = 2
 
 
@@ -83,10 +85,10 @@ class Tool:
 class Guardrun(Tool):
     name = "guardrun"
     can_queue = True
-    program = Path(sys.executable).with_name("guardrun")
 
-    def __init__(self, parent: Path, label: str = "") -> None:
+    def __init__(self, parent: Path, label: str = "", program: Path = PROGRAM) -> None:
         super().__init__(parent, label)
+        self.program = program
         self.state = self.folder / ".local/state/guardrun"
         settings = f'lock_file = "{self.folder}/lock"\ndisk_floor = "1GiB"\ntimeout = "45m"\njvm_cpus = 2\n'
         (self.folder / "guardrun.toml").write_text(settings)
