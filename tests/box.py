@@ -108,6 +108,8 @@ class Box:
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
+            # Or a job's pytest would spend its time on deleting the folders of earlier test sessions.
+            "PYTEST_DEBUG_TEMPROOT": str(root),
             "GUARDRUN_STATE_DIR": str(self.state),
             "GUARDRUN_LOCK_FILE": str(self.lock),
             # Whatever room this machine has.
