@@ -8,7 +8,7 @@ from itertools import count
 from statistics import median
 from typing import Any
 
-from benchmarks.measuring import Rows, core_shares, interleaved, mib, ms, pss, wait_for
+from benchmarks.measuring import Rows, core_shares, in_turns, interleaved, mib, ms, pss, wait_for
 from benchmarks.tools import PROGRAM, Tool
 
 JOBS_IN_LINE = 12
@@ -42,8 +42,7 @@ def job_start(tools: list[Tool]) -> Rows:
         tool.call(*tool.running("sh", "-c", f"date +%s.%N >{tool.folder}/started"))
         return float((tool.folder / "started").read_text()) - began
 
-    rounds = [[until_first_act(tool) for tool in tools] for _ in range(15)]
-    cells = [ms(median(column)) for column in zip(*rounds, strict=True)]
+    cells = [*map(ms, in_turns(tools, until_first_act, 15))]
     yield "From the command to the job's first act", "", cells
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
+from typing import TypeVar
 
 import psutil
 
@@ -12,6 +13,7 @@ from guardrun.host.deadline import Deadline
 MIB = 1 << 20
 Row = tuple[str, str, list[str]]  # the measure, its target, and a cell for each tool
 Rows = Iterator[Row]
+Subject = TypeVar("Subject")
 
 
 def seconds_of(action: Callable[[], object]) -> float:
@@ -20,10 +22,17 @@ def seconds_of(action: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+def in_turns(subjects: Sequence[Subject], measure: Callable[[Subject], float], times: int) -> list[float]:
+    """The median for each. They take turns, so that a busy moment hits all alike."""
+    rounds = [[measure(subject) for subject in subjects] for _ in range(times)]
+    return [median(column) for column in zip(*rounds, strict=True)]
+
+
 def interleaved(actions: Sequence[Callable[[], object]], times: int) -> list[float]:
-    """The median time of each, after a warm-up. They take turns, so that a busy moment hits all alike."""
-    rounds = [[seconds_of(action) for action in actions] for _ in range(times + 1)]
-    return [median(column) for column in zip(*rounds[1:], strict=True)]
+    """The median time of each, after a warm-up."""
+    for action in actions:
+        action()
+    return in_turns(actions, seconds_of, times)
 
 
 def added_time(action: Callable[[], object], without: Callable[[], object], pairs: int) -> float:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import TypeVar
 
 from benchmarks import hook
 from benchmarks.compared import hand_off
 from benchmarks.guards import cost_of_watching, seconds_to_stop
-from benchmarks.measuring import Row, Rows, interleaved, mib, ms
+from benchmarks.measuring import Row, Rows, in_turns, interleaved, mib, ms
 from benchmarks.scaling import seconds_to_cancel
 from benchmarks.source import LargeCheckout
 from benchmarks.tools import PROGRAM, PROJECT, Guardrun, Missing, Tool, installed
@@ -32,12 +31,12 @@ def last_release(tools: list[Tool]) -> Rows:
         yield from _commands(both)
         yield from _guards(both)
         yield _row(
-            "`cancel --all` of 5,000", "0.2 ×", _in_turns(both, partial(seconds_to_cancel, runs=5000), 1)
+            "`cancel --all` of 5,000", "0.2 ×", in_turns(both, partial(seconds_to_cancel, runs=5000), 1)
         )
     with _both(LargeCheckout, tools[0].folder.parent, released) as checkouts:
-        submits = _in_turns(checkouts, lambda each: each.seconds_to_submit("--snapshot"), 9)
+        submits = in_turns(checkouts, lambda each: each.seconds_to_submit("--snapshot"), 9)
         yield _row("`submit --snapshot` of 20,000 files", "1.25 ×", submits)
-        starts = _in_turns(checkouts, lambda each: each.seconds_to_start("--snapshot"), 9)
+        starts = in_turns(checkouts, lambda each: each.seconds_to_start("--snapshot"), 9)
         yield _row("The start of such a run", "1.25 ×", starts)
 
 
@@ -57,19 +56,14 @@ def _commands(both: list[Guardrun]) -> Rows:
     for title, _, command, is_denied in hook.CALLS:
         calls = [partial(hook.ask, each, each.folder, command, is_denied) for each in both]
         yield _row(title, "1.5 ×", interleaved(calls, 30))
-    yield _row("Hand-off", "1 ×", _in_turns(both, lambda each: hand_off(each, each.running, 0.23), 3))
+    yield _row("Hand-off", "1 ×", in_turns(both, lambda each: hand_off(each, each.running, 0.23), 3))
 
 
 def _guards(both: list[Guardrun]) -> Rows:
-    yield _row("Stopping 100 processes", "1 ×", _in_turns(both, partial(seconds_to_stop, count=100), 5))
+    yield _row("Stopping 100 processes", "1 ×", in_turns(both, partial(seconds_to_stop, count=100), 5))
     (new_share, new_memory), (old_share, old_memory) = (cost_of_watching(each, 2) for each in both)
     yield _row("Watching 2 processes", "1 ×", [new_share, old_share], "{:.2%}".format)
     yield _row("The watchers' PSS", "5 MiB more", [new_memory, old_memory], mib)
-
-
-def _in_turns(both: list[Kind], measure: Callable[[Kind], float], times: int) -> list[float]:
-    rounds = [[measure(each) for each in both] for _ in range(times)]
-    return [median(column) for column in zip(*rounds, strict=True)]
 
 
 def _row(title: str, target: str, figures: list[float], show: Callable[[float], str] = ms) -> Row:

@@ -5,11 +5,10 @@ import os
 import shutil
 from contextlib import ExitStack
 from functools import partial
-from statistics import median
 
 import psutil
 
-from benchmarks.measuring import Rows, cpu_seconds, interleaved, ms, seconds_of, wait_for
+from benchmarks.measuring import Rows, cpu_seconds, in_turns, interleaved, ms, seconds_of, wait_for
 from benchmarks.tools import Guardrun, Tool
 from guardrun.model import epoch, timestamp
 from guardrun.store.state import Store, id_at, milliseconds_of
@@ -63,8 +62,7 @@ def queue(tools: list[Tool]) -> Rows:
             (guardrun.folder / "batch.toml").write_text(job * size)
             guardrun.call(guardrun.program, "pause")
             guardrun.call(guardrun.program, "batch", "batch.toml")
-        rounds = [[dispatch(guardrun) for guardrun in queues] for _ in range(7)]
-        dispatches = [median(column) for column in zip(*rounds, strict=True)]
+        dispatches = in_turns(queues, dispatch, 7)
         submits = interleaved([partial(each.call, *each.queueing("true")) for each in queues], 9)
         idle = Guardrun(tools[0].folder.parent, "queue-none")
         none, *statuses = interleaved(
