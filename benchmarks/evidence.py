@@ -8,18 +8,18 @@ from xml.etree.ElementTree import iterparse
 from benchmarks.measuring import MIB, Rows, added_time, interleaved, ms
 from benchmarks.tools import Guardrun, Tool
 from guardrun.config.settings import Settings
-from guardrun.results.reading import read_reports
+from guardrun.results.reports import read_files
 
 _READ_ALONE = """import sys, pathlib
 from guardrun.config.settings import Settings
-from guardrun.results.reading import read_reports
+from guardrun.results.reports import read_files
 path = pathlib.Path(sys.argv[1])
-assert read_reports({path: path.stat()}, path.parent, Settings()).tests.ran
+assert read_files({path: path.stat()}, path.parent, Settings()).table.counts.ran
 print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])"""
 
 
 def _read(paths: list[Path]) -> None:
-    read_reports({path: path.stat() for path in paths}, paths[0].parent, Settings())
+    read_files({path: path.stat() for path in paths}, paths[0].parent, Settings())
 
 
 def _iterparse(path: Path) -> None:

@@ -4,7 +4,7 @@ Only the names in `__all__` are public. Each is imported when it is first used, 
 nothing for the rest.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Client",
     "Live",

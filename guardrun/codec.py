@@ -2,6 +2,9 @@
 
 Unknown fields are ignored and missing ones take their defaults, so a field can be added without a new
 state format. A value of the wrong type is a ValueError: that is how a damaged file is noticed.
+
+A class may name `FLAT_PARTS`: named tuples within it whose fields stand beside its own in the JSON. Each
+comes with the fields that are written in place of None.
 """
 
 import json
@@ -43,10 +46,23 @@ def plain(value: object) -> Any:
     """As JSON would hold it."""
     if isinstance(value, tuple | list):
         items = [item if type(item) in _PLAIN else plain(item) for item in value]
-        return dict(zip(value._fields, items, strict=True)) if hasattr(value, "_fields") else items
+        if (names := getattr(value, "_fields", None)) is None:
+            return items
+        fields = dict(zip(names, items, strict=True))
+        return _flattened(fields, value.FLAT_PARTS) if hasattr(value, "FLAT_PARTS") else fields
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     return str(value) if isinstance(value, Path) else value
+
+
+def _flattened(fields: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in fields.items():
+        if name in parts:
+            flat.update(value or plain(parts[name]))
+        else:
+            flat[name] = value
+    return flat
 
 
 @cache
@@ -73,23 +89,28 @@ def _decoder(kind: Any) -> Decoder:
 
 
 def _record_decoder(kind: Any) -> Decoder:
-    members = {name: _decoder(annotation) for name, annotation in kind.__annotations__.items()}
+    hints = next(base for base in kind.__mro__ if "_fields" in vars(base)).__annotations__
+    members = {name: _decoder(hint) for name, hint in hints.items()}
     # Most values are right as JSON gives them, and a long queue has a million.
     as_they_are = {
         name: {one for one in (*get_args(hint), hint) if one in _PLAIN}
         if get_origin(hint) in (None, UnionType)
         else set()
-        for name, hint in kind.__annotations__.items()
+        for name, hint in hints.items()
     }
+    # A flat part that may be None is that if its first field is.
+    first_fields = {name: next(iter(blank), None) for name, blank in getattr(kind, "FLAT_PARTS", {}).items()}
 
     def decode_record(data: Any) -> Any:
-        return kind(
-            **{
-                name: value if type(value) in as_they_are[name] else members[name](value)
-                for name, value in _checked(data, dict).items()
-                if name in members
-            }
-        )
+        fields = {
+            name: value if type(value) in as_they_are[name] else members[name](value)
+            for name, value in _checked(data, dict).items()
+            if name in members
+        }
+        for name, first in first_fields.items():
+            if first is None or data.get(first) is not None:
+                fields[name] = members[name](data)
+        return kind(**fields)
 
     return decode_record
 

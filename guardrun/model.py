@@ -1,11 +1,16 @@
 """The record of a run and its vocabulary. Field names here are the JSON that users' scripts read."""
 
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+from guardrun.words import counted
 
 SCHEMA = 1
+
+T = TypeVar("T")
 
 
 class State(StrEnum):
@@ -24,6 +29,20 @@ class Verdict(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     NONE = "none"
+
+
+Member = TypeVar("Member", bound=StrEnum)
+
+
+def _member_or_new(kind: type[Member], text: str) -> Member:
+    try:
+        return kind(text)
+    except ValueError:
+        if not isinstance(text, str) or not text.isidentifier():
+            raise
+    unknown = str.__new__(kind, text)
+    unknown._name_, unknown._value_ = text.upper(), text
+    return unknown
 
 
 class Reason(StrEnum):
@@ -47,14 +66,7 @@ class Reason(StrEnum):
     @classmethod
     def decode(cls, text: str) -> "Reason":
         """Like `Reason(text)`, but a reason that a later release has added is kept as it was written."""
-        try:
-            return cls(text)
-        except ValueError:
-            if not isinstance(text, str) or not text.isidentifier():
-                raise
-        unknown = str.__new__(cls, text)
-        unknown._name_, unknown._value_ = text.upper(), text
-        return unknown
+        return _member_or_new(cls, text)
 
     @property
     def is_hang(self) -> bool:
@@ -64,6 +76,76 @@ class Reason(StrEnum):
     def is_of_the_tests(self) -> bool:
         """Whether the next round may well go otherwise."""
         return self.is_hang or self is Reason.FIRST_FAILURE
+
+
+class Belief(IntEnum):
+    """Which of a round's test results can be believed. Of two, the lower holds."""
+
+    NONE = 0
+    PASSES = 1
+    ALL = 2
+
+
+class DoubtKind(StrEnum):
+    SOURCE_CHANGED = "source_changed"
+    SOURCE_UNKNOWN = "source_unknown"
+    OTHER_CHECKOUT = "other_checkout"
+    MISSING_INPUT = "missing_input"
+    NO_TESTS = "no_tests"
+    UNFINISHED = "unfinished"
+    HIDDEN_FAILURE = "hidden_failure"
+    BAD_EVIDENCE = "bad_evidence"
+    CACHED = "cached"
+    GUARDRUN = "guardrun"
+    MACHINE = "machine"
+    PART = "part"
+    NOT_PROVED = "not_proved"
+
+    @classmethod
+    def decode(cls, text: str) -> "DoubtKind":
+        """A kind that a later release has added is kept as it was written, and is taken for the worst."""
+        return _member_or_new(cls, text)
+
+    def costs(self, verdict: Verdict) -> bool:
+        return verdict in _WEIGHTS.get(self, _WORST)[0]
+
+    @property
+    def belief(self) -> Belief:
+        return _WEIGHTS.get(self, _WORST)[1]
+
+    @property
+    def is_about_the_source(self) -> bool:
+        return _WEIGHTS.get(self, _WORST) == _WORST
+
+
+_A_PASS, _A_FAILURE, _EITHER = (Verdict.PASS,), (Verdict.FAIL,), (Verdict.PASS, Verdict.FAIL)
+_WORST = _EITHER, Belief.NONE
+# fmt: off
+_WEIGHTS: dict[DoubtKind, tuple[tuple[Verdict, ...], Belief]] = {
+    #                          It costs    What is believed
+    DoubtKind.SOURCE_CHANGED: (_EITHER,    Belief.NONE),
+    DoubtKind.SOURCE_UNKNOWN: (_EITHER,    Belief.NONE),
+    DoubtKind.OTHER_CHECKOUT: (_EITHER,    Belief.NONE),
+    DoubtKind.MISSING_INPUT:  (_A_FAILURE, Belief.PASSES),
+    DoubtKind.NO_TESTS:       (_EITHER,    Belief.ALL),
+    DoubtKind.UNFINISHED:     (_A_PASS,    Belief.ALL),
+    DoubtKind.HIDDEN_FAILURE: (_A_PASS,    Belief.ALL),
+    DoubtKind.BAD_EVIDENCE:   (_A_PASS,    Belief.NONE),
+    DoubtKind.CACHED:         (_A_PASS,    Belief.NONE),
+    DoubtKind.GUARDRUN:       (_A_FAILURE, Belief.PASSES),
+    DoubtKind.MACHINE:        (_A_FAILURE, Belief.PASSES),
+    DoubtKind.PART:           (_A_FAILURE, Belief.ALL),
+    DoubtKind.NOT_PROVED:     (_A_PASS,    Belief.ALL),
+}
+# fmt: on
+
+
+class Doubt(NamedTuple):
+    """A reason not to take a round at its word. Cause and remedy are sentences without their full stops."""
+
+    kind: DoubtKind
+    cause: str
+    remedy: str
 
 
 class Evidence(StrEnum):
@@ -142,6 +224,20 @@ class Breach(NamedTuple):
     exit_code: int = Exit.LIMIT
     urgent: bool = False  # so far past the limit that there is no time for the grace
     hung: tuple[int, ...] = ()  # a checksum of the id of each test that is over test_timeout
+    doubt: DoubtKind | None = None  # for a run that is not started, since it could have no verdict
+    is_on_purpose: bool = False  # a person has cancelled the run
+
+    def ending(self, *, started: bool) -> "Ending":
+        outcome, word = (Outcome.INTERRUPTED, "Stopped") if started else (Outcome.NOT_STARTED, "Not started")
+        return Ending(
+            outcome,
+            Verdict.NONE,
+            self.exit_code,
+            f"{word}: {self.cause}." + (f" {self.remedy}." if self.remedy else ""),
+            self.reason,
+            doubts=(Doubt(self.doubt, self.cause, self.remedy),) if self.doubt else (),
+            cancelled_on_purpose=self.is_on_purpose,
+        )
 
 
 class JobExit(NamedTuple):
@@ -181,6 +277,18 @@ class Processes(NamedTuple):
     left_behind: tuple[ProcessName, ...] = ()  # outlived a job that ended by itself; the first few
 
 
+STATUS_WORDS = {
+    "flaky": "flaky",
+    "failed": "failed",
+    "errored": "errored",
+    "preparation_failed": "failed in preparation",
+    "build_failures": "failed to build",
+    "skipped": "skipped",
+    "filtered": "filtered out",
+    "unfinished": "without a result",
+}
+
+
 class Tests(NamedTuple):
     """Counts of distinct tests. `passed` means on the first attempt."""
 
@@ -200,6 +308,15 @@ class Tests(NamedTuple):
     def ran(self) -> int:
         return self.passed + self.flaky + self.failed + self.errored
 
+    def in_words(self) -> str:
+        others = (
+            f"{count:,} {words}" for name, words in STATUS_WORDS.items() if (count := getattr(self, name))
+        )
+        parts = [f"{self.passed:,} passed", *others]
+        if self.extra_attempts:
+            parts.append(counted(self.extra_attempts, "extra attempt"))
+        return ", ".join(parts) + (" (partial)" if self.partial else "")
+
 
 def failures_in(tests: Tests | None) -> int:
     return tests.failed + tests.errored + tests.preparation_failed + tests.build_failures if tests else 0
@@ -215,6 +332,10 @@ class Failure(NamedTuple):
     cause: str | None = None  # the innermost exception
     where: str | None = None  # the first frame in the project's own code, as File.java:7
     part: str | None = None  # in a suite of several parts, where it ran
+
+
+def lists_every_failure(tests: Tests | None, failures: Sequence[Failure]) -> bool:
+    return tests is None or len(failures) >= failures_in(tests) + tests.flaky
 
 
 class HungTest(NamedTuple):
@@ -262,6 +383,11 @@ class Trial(NamedTuple):
     proved: bool
     assertion: str = ""  # the message of the first test that went red
     remark: str = ""  # why it is not proved
+    survived: bool = False  # the job passed in all of its rounds
+
+    @property
+    def result(self) -> str:
+        return "proved" if self.proved else "survived" if self.survived else "not proved"
 
 
 class Proof(NamedTuple):
@@ -299,6 +425,7 @@ class Cause(NamedTuple):
     commit: str | None = None
     candidates: tuple[str, ...] = ()
     like: str | None = None  # the test that was examined in its place
+    run: str | None = None  # in the record of a batch of shards, the one that examined it
 
 
 class Part(NamedTuple):
@@ -315,30 +442,90 @@ class Shard(NamedTuple):
     batch: str = ""
 
 
-class Round(NamedTuple):
-    """One execution of the job, and how it ended."""
+class Ending(NamedTuple):
+    """How a round or a whole run ended. `results.judge` gives it its verdict."""
 
     outcome: Outcome
     verdict: Verdict
     exit_code: int
     message: str
     reason: Reason | None = None
-    number: int = 0
+    doubts: tuple[Doubt, ...] | None = ()  # None in the runs of releases that kept none
     job: JobExit = JobExit()
     tests: Tests | None = None
     failures: tuple[Failure, ...] = ()  # the first few
     evidence: Evidence | None = None
     hung: tuple[HungTest, ...] = ()
-    role: Role = Role.OWN
-    on_base: bool = False  # its role is BASE
-    proof: Proof | None = None  # for the patched round of a proof
     cut_off: tuple[str, ...] = ()  # the tests that had started, and have no result
-    build_error: str | None = None  # a compiler's first complaint
+    cancelled_on_purpose: bool = False  # with Ctrl-C or `guardrun cancel`, and not by a shutdown
 
     @property
     def was_stopped(self) -> bool:
-        """Before it could give a verdict. --fail-fast stops a round only after that."""
+        """Whether a stop came before it could give a verdict. That of --fail-fast comes after."""
         return self.outcome is not Outcome.COMPLETED and self.verdict is Verdict.NONE
+
+    @property
+    def belief(self) -> Belief:
+        return min((doubt.kind.belief for doubt in self.doubts or ()), default=Belief.ALL)
+
+
+class _FieldOf(Generic[T]):
+    """Reads a field of a part as the whole's own, which is how the JSON has it."""
+
+    def __init__(self, part: str) -> None:
+        self._part = part
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, whole: object, _: object) -> T:
+        part = getattr(whole, self._part, None)
+        return cast(T, _NOT_ENDED.get(self._name) if part is None else getattr(part, self._name))
+
+
+_NOT_ENDED: dict[str, Any] = {
+    **dict.fromkeys(Ending._fields),
+    **Ending._field_defaults,
+    "verdict": Verdict.NONE,
+}
+
+
+class _HasEnding:
+    """For a round and a record. In their JSON, the fields of `FLAT_PARTS` stand beside their own."""
+
+    __slots__ = ()
+    FLAT_PARTS: dict[str, dict[str, Any]] = {"ending": _NOT_ENDED}  # noqa: RUF012 (with what stands for None)
+
+    outcome = _FieldOf[Outcome | None]("ending")
+    verdict = _FieldOf[Verdict]("ending")
+    exit_code = _FieldOf[int | None]("ending")
+    message = _FieldOf[str | None]("ending")
+    reason = _FieldOf[Reason | None]("ending")
+    doubts = _FieldOf[tuple[Doubt, ...] | None]("ending")
+    job = _FieldOf[JobExit]("ending")
+    tests = _FieldOf[Tests | None]("ending")
+    failures = _FieldOf[tuple[Failure, ...]]("ending")
+    evidence = _FieldOf[Evidence | None]("ending")
+    hung = _FieldOf[tuple[HungTest, ...]]("ending")
+    cut_off = _FieldOf[tuple[str, ...]]("ending")
+    cancelled_on_purpose = _FieldOf[bool]("ending")
+
+
+class _Round(NamedTuple):
+    ending: Ending
+    number: int = 0
+    role: Role = Role.OWN
+    on_base: bool = False  # its role is BASE
+    proof: Proof | None = None  # for a mutant's round
+    build_error: str | None = None  # a compiler's first complaint
+    matched_line: str | None = None  # the line of its output that a proof's --expect-message matches
+    cold: bool = False  # its workspace had no build output
+
+
+class Round(_Round, _HasEnding):
+    """One start of the job, and how that ended."""
+
+    __slots__ = ()
 
 
 class DiskUse(NamedTuple):
@@ -386,6 +573,11 @@ class Source(NamedTuple):
     workspace: str | None = None  # where a snapshot was checked out
     untracked_changed: bool | None = None  # between submission and start
 
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """Equal for the same source: the same files on the same head, in a checkout or in a snapshot."""
+        return self.fingerprint, self.untracked
+
 
 class FailureRate(NamedTuple):
     """How often a test failed over the rounds of --repeat, on each side of a comparison."""
@@ -426,9 +618,18 @@ class Remote(NamedTuple):
     stop_confirmed: bool | None = None  # False if something of it may still be running there
 
 
-class Record(NamedTuple):
-    """The truth about one run: run.json."""
+class Findings(NamedTuple):
+    """What a run's experiment has found, beside its ending."""
 
+    comparison: Comparison | None = None
+    proof: Proof | None = None
+    triage: tuple[Cause, ...] | None = None
+    test_changes: TestChanges | None = None
+    parts: tuple[Part, ...] = ()  # if its tests are those of several rounds or runs
+    can_continue: bool = False  # with `rerun --unfinished`
+
+
+class _Record(NamedTuple):
     schema: int
     id: str
     lane: str
@@ -439,17 +640,11 @@ class Record(NamedTuple):
     queued_at: str
     started_at: str | None = None
     finished_at: str | None = None
-    outcome: Outcome | None = None
-    reason: Reason | None = None
-    verdict: Verdict = Verdict.NONE
-    exit_code: int | None = None
-    message: str | None = None
-    job: JobExit = JobExit()
+    ending: Ending | None = None
+    rounds: tuple[Round, ...] | None = None
+    findings: Findings = Findings()
     pids: Pids = Pids()
     processes: Processes = Processes()
-    tests: Tests | None = None
-    failures: tuple[Failure, ...] = ()
-    rounds: tuple[Round, ...] | None = None
     prove: bool = False
     heavy: bool = True
     submitted: bool = False
@@ -463,28 +658,33 @@ class Record(NamedTuple):
     source: Source | None = None
     removed_caches: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    evidence: Evidence | None = None
-    hung: tuple[HungTest, ...] = ()
-    comparison: Comparison | None = None
-    proof: Proof | None = None
     rerun_of: str | None = None
     batch: str | None = None
     job_signature: str | None = None  # equal for runs of the same job
     remote: Remote | None = None
-    cut_off: tuple[str, ...] = ()
     continues: str | None = None
     shard: Shard | None = None
-    parts: tuple[Part, ...] = ()  # if its tests are those of several rounds or runs
-    triage: tuple[Cause, ...] | None = None
-    test_changes: TestChanges | None = None
-    can_continue: bool = False  # with `rerun --unfinished`
+
+
+class Record(_Record, _HasEnding):
+    """The truth about one run: run.json."""
+
+    __slots__ = ()
+    FLAT_PARTS = {"ending": _NOT_ENDED, "findings": {}}  # noqa: RUF012
+
+    comparison = _FieldOf[Comparison | None]("findings")
+    proof = _FieldOf[Proof | None]("findings")
+    triage = _FieldOf[tuple[Cause, ...] | None]("findings")
+    test_changes = _FieldOf[TestChanges | None]("findings")
+    parts = _FieldOf[tuple[Part, ...]]("findings")
+    can_continue = _FieldOf[bool]("findings")
 
     def check(self) -> None:
         """Raises a ValueError for a record that guardrun cannot have written."""
         for moment in (self.queued_at, self.started_at, self.finished_at):
             if moment is not None:
                 epoch(moment)
-        if self.state is State.FINISHED and None in (self.outcome, self.exit_code, self.finished_at):
+        if self.state is State.FINISHED and None in (self.ending, self.finished_at):
             raise ValueError("a finished run without an ending")
 
 

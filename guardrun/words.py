@@ -36,3 +36,7 @@ def listed(names: Sequence[str], most: int) -> str:
 
 def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: max(0, width - 1)] + "…"
+
+
+def sentence(cause: str, remedy: str = "") -> str:
+    return f"{cause[:1].upper()}{cause[1:]}." + (f" {remedy}." if remedy else "")

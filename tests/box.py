@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 PROJECT = Path(__file__).parents[1]
 PROGRAMS = PROJECT / "tests/programs"
-RELEASES = ("dd1b608", "393150f")
+RELEASES = ("dd1b608", "393150f", "043d5c4")
 TOOLS = PROJECT / "build/tools"
 GUARDRUN = (sys.executable, "-P", "-m", "guardrun")
 NAMESPACES = ("unshare", "--mount", "--pid", "--fork", "--mount-proc", *["-r"] * bool(os.geteuid()))

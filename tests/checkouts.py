@@ -8,9 +8,11 @@ import pytest
 
 from guardrun.checkout.snapshots import Snapshots
 from guardrun.checkout.workspaces import SnapshotCheckout
+from guardrun.config.options import Options
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
 from guardrun.experiments import EXPERIMENT_OPTIONS, asked_for, design_of, experiment_of, with_sources
+from guardrun.experiments.steps import Asked
 from guardrun.host.deadline import Deadline
 from guardrun.store.request import Request
 from guardrun.store.state import Store
@@ -50,12 +52,13 @@ class Shop:
     def take(self, **given):
         options = {name: given.pop(name) for name in given.keys() & EXPERIMENT_OPTIONS}
         request = self.request(**given)
-        design = design_of(asked_for(options, request.settings))
+        patches = options.get("prove", ())
+        design = design_of(asked_for(Asked(Options.of(**options), patches)))
         with Snapshots(self.store, self.box.env) as snapshots:
-            taken, design = snapshots.take(request, partial(with_sources, design))
+            snapshot, design = snapshots.take(request, partial(with_sources, design))
         self.experiment = experiment_of(design)
-        self.notes = list(taken.notes)
-        return request._replace(snapshot=taken.snapshot)
+        self.notes = list(snapshot.notes)
+        return request._replace(snapshot=snapshot)
 
     def check_out(self, request, source=None):
         self.workspace = take_workspace(self.store, request, "000000000")

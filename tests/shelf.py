@@ -7,14 +7,14 @@ from pathlib import Path
 from guardrun.config.settings import Settings
 from guardrun.experiments import design_of
 from guardrun.experiments.repeat import Repeat
-from guardrun.model import Outcome, Round, Verdict, timestamp
+from guardrun.model import Ending, Outcome, Verdict, timestamp
 from guardrun.store import accepting
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request, Submitted
 from guardrun.store.state import Store
 
-PASS = Round(Outcome.COMPLETED, Verdict.PASS, 0, "The job exited with 0.")
+PASS = Ending(Outcome.COMPLETED, Verdict.PASS, 0, "The job exited with 0.")
 
 
 def request_for(*, settings=None, **fields):
@@ -44,7 +44,7 @@ class Shelf:
         return ClaimedRun(self.store, run, claim, request, record)
 
     def finish(self, claimed, ending=PASS, days_ago=0):
-        claimed.finished(ending, has_run=True)
+        claimed.finished(ending)
         claimed.record = claimed.record._replace(finished_at=timestamp(time.time() - days_ago * 86400))
         claimed.run.save(claimed.record, sync=False)
         claimed.leave()

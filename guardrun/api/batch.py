@@ -1,16 +1,15 @@
 """Queues the jobs of a batch file, all or none."""
 
-import hashlib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from guardrun.api import daemon, requests
 from guardrun.api.batch_file import Job, read_batch
 from guardrun.api.context import Context
+from guardrun.api.requests import Draft, Plan
 from guardrun.api.reuse import check_key
-from guardrun.api.run import Plan
 from guardrun.api.submit import Submitter, outliving
+from guardrun.config.options import Options
 from guardrun.errors import Refusal
 from guardrun.host.caller import Caller
 from guardrun.model import Record
@@ -22,9 +21,9 @@ class Batch(NamedTuple):
     is_existing: bool  # its key named a batch that was there already, so nothing was queued
 
 
-def submit_batch(context: Context, caller: Caller, file: Path, options: Mapping[str, Any]) -> Batch:
+def submit_batch(context: Context, caller: Caller, file: Path, options: Options) -> Batch:
     """`options` may have the batch's `key`, and an `at` and an `until` for all of its jobs."""
-    store, lane, key = context.store, context.settings.lane, options.get("key")
+    store, lane, key = context.store, context.settings.lane, options.key
     daemon.check_can_serve(context)
     jobs = read_batch(context.place.cwd / file, context.place.cwd, context.environment)
     with (
@@ -45,31 +44,27 @@ def submit_batch(context: Context, caller: Caller, file: Path, options: Mapping[
 
 
 def _plan_all(
-    context: Context, submitter: Submitter, caller: Caller, jobs: list[Job], given: Mapping[str, Any]
+    context: Context, submitter: Submitter, caller: Caller, jobs: list[Job], given: Options
 ) -> list[Plan]:
     plans = []
     for job, make_context in zip(
         jobs, context.for_jobs([(job.cwd, job.layers) for job in jobs]), strict=True
     ):
         try:
-            job_context = make_context()
-            job_caller = caller._replace(environment=caller.environment | job.environment)
-            options = job.options | _stricter_times(job.options, given)
-            if job.environment:
-                digest = hashlib.sha256(ascii(sorted(job.environment.items())).encode())
-                options["job_variables"] = digest.hexdigest()[:16]
-            request = requests.build(job_context, job_caller, job.command, {**options, "submitted": True})
-            plans.append(submitter.plan(job_caller, request, options))
+            draft = Draft(job.command, _with_stricter_times(job.options, given), variables=job.environment)
+            plans.append(
+                submitter.with_source(requests.plan_of(make_context(), caller, draft, submitted=True))
+            )
         except Refusal as refusal:
             raise Refusal(f"{job.place}: {refusal}", refusal.exit_code) from None
     return plans
 
 
-def _stricter_times(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "at": max(filter(None, (own.get("at"), given.get("at"))), default=None),
-        "until": min(filter(None, (own.get("until"), given.get("until"))), default=None),
-    }
+def _with_stricter_times(own: Options, given: Options) -> Options:
+    return own._replace(
+        at=max(filter(None, (own.at, given.at)), default=None),
+        until=min(filter(None, (own.until, given.until)), default=None),
+    )
 
 
 def in_batch(plan: Plan, batch: str, after: tuple[str, ...]) -> Plan:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from guardrun.config import kinds
 from guardrun.config.home import home_or_stand_in
 from guardrun.config.layers import Layer, Rank, check_names
-from guardrun.config.options import OPTIONS
+from guardrun.config.options import OPTIONS, Options
 from guardrun.config.settings import DECLARED
 from guardrun.config.toml_files import read_toml
 from guardrun.errors import Refusal, suggestion
@@ -48,7 +48,7 @@ class Job(NamedTuple):
     cwd: Path
     after: tuple[str, ...]  # names
     environment: dict[str, str]  # beside the caller's
-    options: dict[str, Any]
+    options: Options
     layers: tuple[Layer, Layer]
 
 
@@ -76,8 +76,9 @@ def read_batch(path: Path, cwd: Path, environment: Mapping[str, str]) -> list[Jo
             raise Refusal(f"{place}: cwd {folder} is not a directory. A relative one starts from {cwd}.")
         command, after = tuple(options.pop("command")), tuple(options.pop("after", ()))
         variables = defaults.get("env", {}) | options.pop("env", {})
-        options = {name: value for name, value in options.items() if value}
-        jobs.append(Job(place, command, folder, after, variables, options, (default_layer, layer)))
+        jobs.append(
+            Job(place, command, folder, after, variables, Options.of(**options), (default_layer, layer))
+        )
     return _in_order(jobs, path)
 
 
@@ -104,7 +105,7 @@ def _split(table: Mapping[str, Any], place: str, rank: Rank) -> tuple[dict[str, 
 def _in_order(jobs: list[Job], path: Path) -> list[Job]:
     numbers: dict[str, int] = {}
     for number, job in enumerate(jobs):
-        if (name := job.options.get("name")) and numbers.setdefault(name, number) != number:
+        if (name := job.options.name) and numbers.setdefault(name, number) != number:
             raise Refusal(f"{job.place}: job {numbers[name] + 1} has that name already. Rename one.")
     sorter: TopologicalSorter[int] = TopologicalSorter()
     for number, job in enumerate(jobs):
@@ -115,7 +116,7 @@ def _in_order(jobs: list[Job], path: Path) -> list[Job]:
     try:
         sorter.prepare()
     except CycleError as error:
-        cycle = " after ".join(jobs[number].options["name"] for number in reversed(error.args[1]))
+        cycle = " after ".join(str(jobs[number].options.name) for number in reversed(error.args[1]))
         raise Refusal(f"{path}: these jobs wait for each other: {cycle}. Remove one `after`.") from None
     ordered: list[Job] = []
     ready: list[int] = []

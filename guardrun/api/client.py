@@ -8,15 +8,16 @@ from typing import Any
 
 from guardrun.api import control, follow, history, hosted, status
 from guardrun.api.context import Context
+from guardrun.api.requests import Draft
 from guardrun.api.rerun import plan_rerun
 from guardrun.api.run import plan_run
 from guardrun.api.shards import submit_shards
 from guardrun.api.status import Live, Observer, Status
 from guardrun.api.submit import submit
-from guardrun.api.suites import find_whole
+from guardrun.api.suites import all_wholes, find_whole
 from guardrun.config.kinds import mismatch
 from guardrun.config.layers import as_toml
-from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS
+from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS, Options
 from guardrun.config.settings import DECLARED
 from guardrun.errors import Refusal, suggestion
 from guardrun.host.caller import Caller
@@ -55,7 +56,9 @@ class Client:
         """
         options, settings = _split(keywords, [name for name in OPTIONS if name not in ONLY_WHEN_SUBMITTED])
         context = self._context(settings)
-        return hosted.run_to_its_end(context, plan_run(context, self._caller(), _words(command), options))
+        return hosted.run_to_its_end(
+            context, plan_run(context, self._caller(), Draft(_words(command), options))
+        )
 
     def submit(self, command: Command, **keywords: Any) -> Record:
         """Queue the command for the daemon, and return its record at once. The run outlives this process.
@@ -64,19 +67,26 @@ class Client:
         """
         options, settings = _split(keywords, list(OPTIONS))
         context = self._context(settings, submitted=True)
-        if "shards" in options:
-            batch = submit_shards(context, self._caller(), _words(command), options).records[0].batch
+        draft = Draft(_words(command), options)
+        if options.shards:
+            batch = submit_shards(context, self._caller(), draft).records[0].batch
             return find_whole(context, str(batch))[1]
-        return submit(context, self._caller(), _words(command), options).record
+        return submit(context, self._caller(), draft).record
 
     def wait(self, run: str, seconds: float | None = None, **settings: Any) -> Record:
-        """The final record, or the unfinished one if the time is up first. That costs the run nothing."""
+        """The final record, or the unfinished one if the time is up first. That costs the run nothing.
+
+        For a batch it is that of the first run that is unfinished or else has not passed, if there is one.
+        """
         context = self._context(settings, lenient=True)
-        whole, parts = _with_parts(context, run)
-        follow.refuse_deadlock(context, parts)
-        for _ in follow.until_over(context, parts, seconds):
+        references = history.with_whole_batches(context, [run])
+        runs = history.find_all(context, references)
+        is_batch = len(runs) > 1 or runs[0].record().shard
+        follow.refuse_deadlock(context, runs)
+        for _ in follow.until_over(context, runs, seconds):
             pass
-        return find_whole(context, whole)[1]
+        records = [record for _, record in all_wholes(context, references if is_batch else [runs[0].id])]
+        return min(records, key=lambda record: (record.ending is not None, record.exit_code == 0))
 
     def cancel(self, run: str, **settings: Any) -> Record:
         """Stop a run of this lane, and return its final record once its processes are gone."""
@@ -88,9 +98,9 @@ class Client:
     def rerun(self, run: str, *, failed: bool = False, unfinished: bool = False, **keywords: Any) -> Record:
         """Queue an earlier run's command again, as `guardrun rerun --submit` does."""
         options, settings = _split(keywords, [name for name in OPTIONS if name != "shards"])
-        asked = options | {"failed": failed, "unfinished": unfinished}
-        context, command, options = plan_rerun(self._context(settings, submitted=True), run, asked)
-        return submit(context, self._caller(), command, options).record
+        asked = options._replace(failed=failed, unfinished=unfinished)
+        context, draft = plan_rerun(self._context(settings, submitted=True), run, asked)
+        return submit(context, self._caller(), draft).record
 
     def record(self, run: str, **settings: Any) -> Record:
         return find_whole(self._context(settings, lenient=True), run)[1]
@@ -150,7 +160,7 @@ def _words(command: Command) -> list[str]:
     return words
 
 
-def _split(keywords: Mapping[str, Any], option_names: Sequence[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _split(keywords: Mapping[str, Any], option_names: Sequence[str]) -> tuple[Options, dict[str, Any]]:
     """The options among the keywords, parsed, and the rest."""
     options = {}
     for name in option_names:
@@ -160,4 +170,4 @@ def _split(keywords: Mapping[str, Any], option_names: Sequence[str]) -> tuple[di
             except ValueError as error:
                 raise Refusal(mismatch(name, error, value)) from None
     rest = {name: value for name, value in keywords.items() if name not in option_names}
-    return {name: value for name, value in options.items() if value}, rest
+    return Options.of(**options), rest

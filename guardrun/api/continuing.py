@@ -1,26 +1,26 @@
 """What a run takes over from an earlier one, for `rerun --unfinished` and `rerun --triage`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 from guardrun.api import history
 from guardrun.api.context import Context
+from guardrun.api.requests import Draft
 from guardrun.api.suites import suite_of
-from guardrun.checkout.changes import changes_between, is_output
+from guardrun.checkout.changes import changes_between, may_change
 from guardrun.checkout.git import Git
 from guardrun.checkout.source import GIT_SECONDS, job_period, read_checkout
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.model import Outcome, Record, Role, Round, Source, Verdict
-from guardrun.results.parts import whole
-from guardrun.results.rounds import own_rounds, suite_table
+from guardrun.results.believed import believed, rounds_of, suite_table
+from guardrun.results.parts import OF_THE_SUITE, are_results_sound, whole
 from guardrun.results.table import Status, Table
-from guardrun.results.table_files import encoded
-from guardrun.store.editions import read_history
+from guardrun.results.table_files import encoded, load_table
 from guardrun.store.request import Request
 from guardrun.store.run import EARLIER_FILES, Run
+from guardrun.store.source_history import read_history
 from guardrun.tools.narrowing import narrowed_like
 from guardrun.tools.selection import Selection
 from guardrun.words import listed
@@ -28,32 +28,37 @@ from guardrun.words import listed
 LOOK_BACK_RUNS = 2000
 
 
-def on_its_own_source(context: Context, run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options for that. Without a snapshot, the checkout must still hold it."""
+def building_on(context: Context, run: Run, draft: Draft) -> Draft:
+    """Gives the draft that run's source. Without a snapshot, the checkout must still hold it."""
     request, record = run.request(), run.record()
-    if options.get("ref") or options.get("shards"):
+    if draft.options.given("ref", "shards"):
         raise Refusal(f"This builds on run {run.id} and its source, so it takes neither --ref nor --shards.")
     if request.experiment.rounds > 1:
         raise Refusal(f"Run {run.id} ran its suite several times, so it has no one result to build on.")
-    if request.snapshot:
-        return {"snapshot": request.snapshot, "ref": request.ref}
-    if problem := _why_gone(context, run, record):
+    if not request.snapshot and (problem := _why_gone(context, run, record)):
         raise Refusal(
             f"The source of run {run.id} is gone: {problem}. Run the whole suite again, and use "
             "--snapshot to keep it."
         )
-    return {}
+    assert record.ending
+    if not are_results_sound(record.ending):
+        doubt = min(record.doubts or (), key=lambda one: one.kind.belief)
+        raise Refusal(f"The results of run {run.id} are in doubt: {doubt.cause}. Run the whole suite again.")
+    return draft._replace(snapshot=request.snapshot, options=draft.options._replace(ref=request.ref))
 
 
 def _why_gone(context: Context, run: Run, record: Record) -> str | None:
     checkout, then, source = context.place.checkout, read_history(run), record.source
     period = job_period(record.started_at, record.finished_at) if record.started_at else None
     now = read_checkout(checkout, context.environment, context.store.path, period)
-    if not now or not then or not source:
+    if not now or not now.source or not then or not source:
         return "git cannot say what it was"
     git = Git.in_checkout(checkout, context.environment, Deadline(GIT_SECONDS, waiting_for="git"))
-    changes = [*then.changed, *changes_between(git, then.started or then.accepted, now.edition)]
-    if changed := [name for name in dict.fromkeys(changes) if not is_output(checkout, name)]:
+    changes, request = (
+        [*then.changed, *changes_between(git, then.started or then.accepted, now)],
+        run.request(),
+    )
+    if changed := [name for name in dict.fromkeys(changes) if not may_change(name, request)]:
         return f"{listed(changed, 3)} changed since"
     if source.changed_during_run and not then.changed:
         return "the checkout was switched while it ran"
@@ -63,24 +68,15 @@ def _why_gone(context: Context, run: Run, record: Record) -> str | None:
     return None
 
 
-def as_first_round(run: Run, table: Table) -> dict[str, Any]:
-    """The options with which a run begins with what this one has found."""
+def beginning_with(run: Run, table: Table, draft: Draft) -> Draft:
+    """Makes what that run has found the draft's first round."""
     record = run.record()
-    assert record.outcome and record.exit_code is not None
-    own = [one for one in record.rounds or () if one.role is not Role.BASE and one.role is not Role.TRIAGE]
-    message = own[0].message if len(own) == 1 else record.message or ""
-    earlier = Round(record.outcome, record.verdict, record.exit_code, message, record.reason, 1, record.job)
-    earlier = earlier._replace(
-        role=Role.EARLIER,
-        tests=record.tests,
-        failures=record.failures,
-        evidence=record.evidence,
-        hung=record.hung,
-    )
-    return {
-        "earlier": earlier,
-        "earlier_files": dict(zip(EARLIER_FILES, encoded(table, run.secrets()), strict=True)),
-    }
+    ending, own = record.ending, rounds_of(record, *OF_THE_SUITE)
+    assert ending
+    if len(own) == 1:  # without what a comparison or triage has added
+        ending = ending._replace(message=own[0].ending.message)
+    files = dict(zip(EARLIER_FILES, encoded(table, run.secrets()), strict=True))
+    return draft._replace(earlier=Round(ending, 1, Role.EARLIER), earlier_files=files)
 
 
 def failure_of(context: Context, run: Run) -> Table:
@@ -98,14 +94,19 @@ def unfinished_of(
     request, record = run.request(), run.record()
     if (later := history.last_part(context.store, run)).id != run.id:
         raise Refusal(f"Run {later.id} has gone on with run {run.id}. Name that one.")
-    for one in own_rounds(record):
-        if one.ending.tests and one.ending.tests.ran and not one.table(context.store).results:
+    for one in rounds_of(record, Role.OWN):
+        if one.tests and one.tests.ran and not load_table(run, one.number).results:
             raise Refusal(f"The list of tests of run {run.id} was not kept. Run the whole suite again.")
     table = suite_table(context.store, record)
     nothing_left = f"Run {run.id} has no test left to run. `guardrun rerun {run.id}` runs them all again."
     if not table.outstanding and record.outcome is Outcome.COMPLETED:
         raise Refusal(nothing_left)
-    if record.outcome is Outcome.COMPLETED and record.verdict is Verdict.NONE and table.failures:
+    if (
+        record.doubts is None
+        and record.outcome is Outcome.COMPLETED
+        and record.verdict is Verdict.NONE
+        and table.failures
+    ):
         raise Refusal(f"The failures of run {run.id} are in doubt. Run the whole suite again.")
     if (table.takes_ids and context.settings.probes) or (request.shard and not table.results):
         return table, [*request.command], selection
@@ -123,24 +124,23 @@ def unfinished_of(
     if not (rest := [table.chosen(test)._replace(id="") for test in table.outstanding]):
         raise Refusal(nothing_left)
     if "expect_tests" not in context.flags:
-        context.settings = context.settings._replace(expect_tests=1)
+        context.settings = context.settings._replace(expect_tests=min(1, context.settings.expect_tests))
     command = narrowed_like(run, request, context.settings.select, rest)
     by_name = Table(table.results, fail_on_flaky=table.fail_on_flaky)
     return by_name, command, Selection(tuple(rest), is_required=True)
 
 
 def _plans_for(context: Context, request: Request, source: Source | None) -> Iterator[Table]:
-    return (
-        table for _, record, table in full_runs(context, request) if is_same_source(record.source, source)
-    )
-
-
-def is_same_source(one: Source | None, other: Source | None) -> bool:
-    return bool(one and other and (one.fingerprint, one.untracked) == (other.fingerprint, other.untracked))
+    for _, record, table in full_runs(context, request):
+        if source and record.source and record.source.key == source.key:
+            yield table
 
 
 def full_runs(context: Context, request: Request) -> Iterator[tuple[Run, Record, Table]]:
-    """Those of the same command in which every test got a result, on any machine. The newest comes first."""
+    """Yields the runs of the same suite in which every test got a result, on any machine.
+
+    The newest comes first.
+    """
     seen: set[str] = set()
     for run in islice(context.store.runs(newest_first=True), LOOK_BACK_RUNS):
         with suppress(Refusal, OSError):
@@ -148,7 +148,7 @@ def full_runs(context: Context, request: Request) -> Iterator[tuple[Run, Record,
             if record.lane != request.settings.lane or not record.tests or record.tests.partial:
                 continue
             theirs = run.request()
-            if _job_of(theirs) != _job_of(request) or theirs.experiment.rounds > 1:
+            if theirs.job_key.suite != request.job_key.suite or theirs.experiment.rounds > 1:
                 continue
             if record.shard and record.shard.batch not in seen:
                 seen.add(record.shard.batch)
@@ -157,9 +157,6 @@ def full_runs(context: Context, request: Request) -> Iterator[tuple[Run, Record,
                 continue
             else:
                 table = suite_table(context.store, record)
+            table = believed(table, record.ending) if record.ending else Table()
             if record.verdict is not Verdict.NONE and table.ran and not table.outstanding:
                 yield run, record, table
-
-
-def _job_of(request: Request) -> tuple[object, ...]:
-    return request.command, request.cwd.relative_to(request.checkout)

@@ -1,7 +1,8 @@
-"""Acts on runs from outside: cancels, pauses, resumes and recovers them."""
+"""Acts on runs from outside: cancels, pauses, resumes, dumps and recovers them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from guardrun.api import follow, history
 from guardrun.api.context import Context
@@ -9,10 +10,12 @@ from guardrun.ending import housekeeping
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.host.reaper import reaper
+from guardrun.host.tree import Tree
 from guardrun.model import Record
 from guardrun.scheduler.reading import Reading
 from guardrun.store import batches, holds, hooks, presence
 from guardrun.store.accepting import storing
+from guardrun.store.ledger import Ledger
 from guardrun.store.run import Run
 
 STOP_SLACK_SECONDS = 60
@@ -55,6 +58,11 @@ def cancel(context: Context, runs: Sequence[Run]) -> list[Record]:
     from guardrun.ending.withdrawal import withdraw
 
     queue = context.queue
+    for run in runs:
+        request = queue.request(run.id)
+        is_unknown = not request or request.is_of_a_later_release
+        if is_unknown and queue.is_active(run.id) and not run.is_alive() and (release := run.later_release()):
+            raise Refusal(f"Run {run.id} was queued by guardrun {release}. Cancel it with that, or upgrade.")
     # From the back, so that stopping one run does not let the next one start.
     unfinished = [
         run
@@ -145,3 +153,22 @@ def resume(context: Context, *, all_lanes: bool) -> list[str]:
     if not presence.is_running(store) and set(queue.active()).difference(queue.watched()):
         context.remark("No daemon is running. `guardrun daemon start` starts the queued runs.")
     return holds.paused(store)
+
+
+def dump(run: Run) -> Path:
+    """Save the run's process tree and threads, and return their folder. The run goes on."""
+    from guardrun.executor.local.dumps import save_dump
+
+    record, ledger = run.record(), Ledger(run)
+    if record.remote and record.remote.run_id and not record.outcome:
+        where = record.remote.host or record.remote.target
+        remedy = f"Use `guardrun dump {record.remote.run_id}` there"
+        if record.remote.job_id:
+            remedy = "A Slurm job is only dumped when it is stopped for a hang"
+        raise Refusal(f"Run {run.id} is on {where}. {remedy}.")
+    if record.outcome or not (processes := Tree(ledger.record, ledger.read()).walk()):
+        raise Refusal(
+            f"Run {run.id} is {record.state}, and has no process that can be seen from here. "
+            f"See `guardrun show {run.id}`."
+        )
+    return save_dump(run, processes, "asked")

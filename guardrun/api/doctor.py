@@ -10,6 +10,7 @@ from guardrun.api import hosted, status
 from guardrun.api.context import Context
 from guardrun.api.doctor_finding import Finding, Health
 from guardrun.api.doctor_java import check_java
+from guardrun.api.requests import Draft
 from guardrun.api.run import plan_run
 from guardrun.checkout.git import OLDEST_GIT, Git
 from guardrun.checkout.source import GIT_SECONDS
@@ -28,7 +29,7 @@ from guardrun.host.reaper import become_subreaper
 from guardrun.host.stacks import find_py_spy
 from guardrun.host.tree import has_children_file
 from guardrun.model import Breach, Reason
-from guardrun.scheduler import holders
+from guardrun.scheduler import wording
 from guardrun.scheduler.decision import Refuse
 from guardrun.store import presence
 from guardrun.store.accepting import storing
@@ -100,7 +101,7 @@ def _trial_run(context: Context) -> Iterator[Finding]:
         flags |= {"report": [], "round_timeout": None, "stall": None, "silence": None, "jvm_mode": "observe"}
         trial = Context(Path(folder), context.environment, flags, remark=lambda _: None)
         caller = Caller({"PATH": os.defpath}, umask=0o077)
-        plan = plan_run(trial, caller, ["/bin/sh", "-c", "sleep 30 & sleep 30"], {})
+        plan = plan_run(trial, caller, Draft(["/bin/sh", "-c", "sleep 30 & sleep 30"]))
         record = hosted.run_to_its_end(trial, plan)
     if record.reason is Reason.TIMEOUT and not record.processes.remaining:
         yield Finding("trial run", Health.OK, "a small job was started, watched, and stopped at its timeout")
@@ -137,7 +138,7 @@ def _lock(context: Context) -> Iterator[Finding]:
         yield Finding("lock", Health.UNAVAILABLE, "lock is off, or light is on", "guardrun config")
         return
     os.close(lock.open_lock_file(path))
-    holder = holders.own_holder(context.queue, path) or holders.outside_holder(path)
+    holder = wording.own_holder(context.queue, path) or wording.outside_holder(path)
     state = f"held by {holder}" if holder else "free"
     yield Finding("lock", Health.ENFORCED, f"flock on {path}, which is {state}")
 

@@ -29,6 +29,13 @@ def find_all(context: Context, references: Iterable[str]) -> list[Run]:
     return [run for reference in references for run in _meant_by(context, reference)]
 
 
+def with_whole_batches(context: Context, references: Iterable[str]) -> list[str]:
+    """Puts the batch in the place of `last`, if the newest run is in one: its last job says little of a
+    night.
+    """
+    return [(find(context, one).record().batch or one) if one == LAST else one for one in references]
+
+
 def missing_members(context: Context, references: Iterable[str]) -> list[str]:
     """The runs of these batches that retention has removed. Any of them may have failed."""
     members = (run for reference in references for run in batches.members_of(context.store, reference))

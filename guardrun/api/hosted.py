@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from guardrun.api import control, follow
 from guardrun.api.context import Context
-from guardrun.api.run import Plan, accept
+from guardrun.api.requests import Plan
+from guardrun.api.run import accept
 from guardrun.ending.hooks import HOOK_SECONDS
 from guardrun.errors import Refusal, explain
 from guardrun.host.installation import own_command, service_environment

@@ -1,54 +1,125 @@
-"""Builds a request from what was asked for, and refuses one that could never work."""
+"""Makes the plan of a run from what was asked for, and refuses one that could never work."""
 
+import hashlib
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from guardrun import codec
+from guardrun import __version__, codec
 from guardrun.api.context import Context
 from guardrun.checkout.caches import check_caches
+from guardrun.config.options import Options
 from guardrun.config.units import MIB, local_time, size
 from guardrun.errors import Refusal, explain
 from guardrun.experiments import asked_for, design_of, needs_snapshot
+from guardrun.experiments.steps import Asked
 from guardrun.host import systemd
 from guardrun.host.caller import Caller
 from guardrun.host.jvm_agent import require_agent
 from guardrun.host.lock import open_lock_file
+from guardrun.model import Round, Shard, Source
 from guardrun.store.request import Request, Submitted, lasting_variables
-from guardrun.store.run import SELECTION_FILE
+from guardrun.store.run import BATCH_VARIABLES_FILE, PATCH_FILE, SELECTION_FILE
+from guardrun.store.snapshots import Snapshot
+from guardrun.store.source_history import CheckoutState
 from guardrun.supervisor.enforcement import required_but
 from guardrun.tools.commands import tool_calls
+from guardrun.tools.selection import Selection
 
 LARGEST_PATCH = 16 * MIB
 
 
-def build(context: Context, caller: Caller, command: Sequence[str], options: Mapping[str, Any]) -> Request:
-    """`options` are those of `config.options`, parsed, and other fields of the request or its submission."""
-    if not command:
+class Draft(NamedTuple):
+    """What is asked of a run, before the settings and the caller are added to it."""
+
+    command: Sequence[str]
+    options: Options = Options()
+    selection: Selection | None = None  # the tests that it is to run, if not all
+    variables: Mapping[str, str] = {}  # those that a batch gives it, beside the caller's
+    shard: Shard | None = None
+    # The rest comes from an earlier run.
+    rerun_of: str | None = None
+    continues: str | None = None
+    snapshot: Snapshot | None = None
+    earlier: Round | None = None  # what that run has found, which is this one's first round
+    earlier_files: Mapping[str, bytes] = {}  # the tests of that round
+
+
+class Plan(NamedTuple):
+    """A run that has passed its checks, and is ready to be stored."""
+
+    request: Request
+    caller: Caller  # with the environment that its job starts from
+    files: dict[str, bytes]  # what the run is given beside its request
+    state: CheckoutState | None = None  # of the checkout, if that has been read
+    when_stored: Callable[[], object] = lambda: None
+
+    @property
+    def source(self) -> Source | None:
+        return self.request.snapshot.source if self.request.snapshot else self.state and self.state.source
+
+
+def plan_of(
+    context: Context,
+    caller: Caller,
+    draft: Draft,
+    *,
+    submitted: bool = False,
+    nested: bool = False,
+    inside: str | None = None,
+) -> Plan:
+    if not draft.command:
         raise Refusal("There is no command to run. Put it last, as in `guardrun run -- scripts/test.bash`.")
-    place, settings, environment = context.place, context.settings, caller.environment
+    caller = caller._replace(environment={**caller.environment, **draft.variables})
+    place, settings, options, environment = context.place, context.settings, draft.options, caller.environment
     temp_dir = environment.get("TMPDIR")
-    if "prove" in options:
-        options = {**options, "prove": [_read_patch(place.cwd, name) for name in options["prove"]]}
-    of_submission = {name: options[name] for name in Submitted._fields if name in options}
+    patches = [_read_patch(place.cwd, name) for name in options.prove]
+    submission = Submitted(
+        options.after, options.at, reuse=options.reuse, job_variables=_fingerprint(draft.variables)
+    )
     request = Request(
-        command=tuple(command),
+        command=tuple(draft.command),
         cwd=place.cwd,
         checkout=place.checkout,
         settings=settings,
         queued_at=time.time(),
+        submission=submission if submitted else None,
+        snapshot=draft.snapshot,
         umask=caller.umask,
         temp_dir=str(place.cwd / temp_dir) if temp_dir else None,
+        name=options.name,
+        key=options.key,
+        until=options.until,
+        fresh=options.fresh,
+        spinners=options.spinners,
+        ref=options.ref,
+        rerun_of=draft.rerun_of,
+        continues=draft.continues,
+        earlier=draft.earlier,
+        shard=draft.shard,
+        selection=draft.selection and draft.selection.fingerprint,
+        nested=nested,
+        inside=inside,
+        release=__version__,
         origins={name: origin for name, origin in context.origins.items() if origin != "default"},
         variables=lasting_variables(environment),
-        selection=options["chosen"].fingerprint if options.get("chosen") else None,
-        experiment=design_of(asked_for(options, settings)),
-        submission=Submitted(**of_submission) if options.get("submitted") else None,
-        **{name: options[name] for name in Request._fields if name in options},
     )
+    expected = 0 if draft.shard or request.goes_by_exit_code else settings.expect_tests
+    experiment = asked_for(Asked(options, patches, expected, builds_on_a_run=draft.earlier is not None))
+    request = request._replace(experiment=design_of(experiment))
+    _check(request, environment)
+    return Plan(request, caller, _files_of(draft, [patch for _, patch in patches]))
+
+
+def _fingerprint(variables: Mapping[str, str]) -> str | None:
+    return hashlib.sha256(ascii(sorted(variables.items())).encode()).hexdigest()[:16] if variables else None
+
+
+def _check(request: Request, environment: Mapping[str, str]) -> None:
+    settings = request.settings
     _check_options(request)
     names_a_cluster = any(re.match("-M|--clusters?(=|$)", word) for word in settings.slurm_args)
     if not request.is_remote:
@@ -63,7 +134,6 @@ def build(context: Context, caller: Caller, command: Sequence[str], options: Map
             "slurm_args names another cluster, where guardrun cannot follow a job. Take --clusters out, "
             "and use that cluster's login host: --on slurm://LOGIN/PARTITION."
         )
-    return request
 
 
 def _check_this_machine(request: Request, environment: Mapping[str, str]) -> None:
@@ -108,13 +178,14 @@ def _read_patch(cwd: Path, name: str) -> tuple[str, bytes]:
     return os.path.basename(name), patch
 
 
-def files_of(request: Request, options: Mapping[str, Any]) -> dict[str, bytes]:
-    """What the run is given beside its request. The copy of its patches is for an export."""
-    files = dict(options.get("earlier_files", {}))
-    # Not from their files again, since one may be a pipe.
-    if patches := [one["patch"] for one in request.experiment.data.get("mutants", ()) if one["patch"]]:
-        files["patch.diff"] = os.fsencode("\n".join(patches))
-    return files | ({SELECTION_FILE: codec.line(options["chosen"])} if options.get("chosen") else {})
+def _files_of(draft: Draft, patches: Sequence[bytes]) -> dict[str, bytes]:
+    files = {
+        **draft.earlier_files,
+        PATCH_FILE: b"\n".join(patches),  # for an export
+        SELECTION_FILE: codec.line(draft.selection) if draft.selection else b"",
+        BATCH_VARIABLES_FILE: codec.line(dict(draft.variables)) if draft.variables else b"",
+    }
+    return {name: content for name, content in files.items() if content}
 
 
 def wants_snapshot(request: Request) -> bool:

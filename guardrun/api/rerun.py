@@ -1,18 +1,19 @@
 """Asks for an earlier run's command again. The earlier run keeps its verdict."""
 
-from collections.abc import Mapping
 from copy import copy
-from typing import Any, NamedTuple
 
 from guardrun.api import history
 from guardrun.api.context import Context
-from guardrun.api.continuing import as_first_round, failure_of, on_its_own_source, unfinished_of
+from guardrun.api.continuing import beginning_with, building_on, failure_of, unfinished_of
+from guardrun.api.requests import Draft
+from guardrun.config.options import Options
 from guardrun.config.resolve import Place
-from guardrun.config.settings import DECLARED, Settings
+from guardrun.config.settings import AUTO, DECLARED, Settings
 from guardrun.errors import Refusal
-from guardrun.results.finding import AUTO
-from guardrun.results.rounds import own_rounds, tables_of
+from guardrun.model import Role
+from guardrun.results.believed import is_in_parts, rounds_of, suite_table
 from guardrun.results.table import Status
+from guardrun.results.table_files import load_table
 from guardrun.store.request import Request
 from guardrun.store.run import Run
 from guardrun.store.workspaces import is_in_a_workspace
@@ -22,16 +23,11 @@ from guardrun.tools.selection import Selection, selection_of
 from guardrun.tools.tool import Chosen
 
 
-class Rerun(NamedTuple):
-    """What to give `plan_run` or `submit`."""
+def plan_rerun(context: Context, reference: str, options: Options) -> tuple[Context, Draft]:
+    """Returns what to give `plan_run` or `submit`.
 
-    context: Context
-    command: list[str]
-    options: dict[str, Any]
-
-
-def plan_rerun(context: Context, reference: str, options: Mapping[str, Any]) -> Rerun:
-    """The context's flags go on top of the earlier run's settings."""
+    The context's flags go on top of the earlier run's settings.
+    """
     run = history.find(context, reference)
     record, earlier = run.record(), run.request()
     if is_in_a_workspace(context.store.path, earlier.cwd):
@@ -45,27 +41,33 @@ def plan_rerun(context: Context, reference: str, options: Mapping[str, Any]) -> 
     today = _taken_from_today(context, earlier)
     again.settings = _merged(earlier.settings, context.settings, today)
     again.origins = earlier.origins | {name: context.origins[name] for name in today}
-    if earlier.submission and earlier.submission.job_variables:
-        context.remark(f"The `env` that its batch gave run {run.id} was not kept. The rerun gets your own.")
-    command, selection = list(earlier.command), selection_of(run)
-    options = {**options, "rerun_of": run.id}
-    asked = [name for name in ("failed", "unfinished", "triage") if options.get(name)]
-    if asked and record.outcome is None:
+    draft = Draft(
+        earlier.command, options, selection_of(run), _batch_variables(run, earlier), rerun_of=run.id
+    )
+    if (asked := options.given("failed", "unfinished", "triage")) and record.outcome is None:
         raise Refusal(f"Run {run.id} is still {record.state}. Wait for it, or leave out --{asked[0]}.")
-    if "unfinished" in asked and "failed" in asked:
+    if options.unfinished and options.failed:
         raise Refusal("--unfinished never runs a failed test again, so it does not go with --failed.")
-    if "failed" in asked:
+    if options.unfinished:
+        draft = building_on(again, run, draft)._replace(continues=run.id, rerun_of=None, shard=earlier.shard)
+        table, command, selection = unfinished_of(again, run, draft.selection)
+        return again, beginning_with(run, table, draft._replace(command=command, selection=selection))
+    if options.failed:
         command, selection = _only_failed(again, run, earlier)
-    elif asked:
-        taken_over = on_its_own_source(again, run, options)
-        if "unfinished" in asked:
-            table, command, selection = unfinished_of(again, run, selection)
-            taken_over |= {"continues": run.id, "rerun_of": None, "shard": earlier.shard}
-        else:
-            table = failure_of(again, run)
-        options |= taken_over | as_first_round(run, table)
-        return Rerun(again, command, options | {"chosen": selection})
-    return Rerun(again, command, options | {"chosen": selection and selection._replace(is_same_source=False)})
+        draft = draft._replace(command=command, selection=selection)
+    elif options.triage:
+        return again, beginning_with(run, failure_of(again, run), building_on(again, run, draft))
+    return again, draft._replace(selection=draft.selection and draft.selection._replace(is_same_source=False))
+
+
+def _batch_variables(run: Run, earlier: Request) -> dict[str, str]:
+    variables = run.batch_variables()
+    if variables is None and earlier.submission and earlier.submission.job_variables:
+        raise Refusal(
+            f"The `env` that its batch gave run {run.id} was not kept, so a rerun would test something else. "
+            "Queue the batch again."
+        )
+    return variables or {}
 
 
 def _only_failed(context: Context, run: Run, earlier: Request) -> tuple[list[str], Selection]:
@@ -105,12 +107,17 @@ def _merged(earlier: Settings, today: Settings, names: set[str]) -> Settings:
 
 
 def _failed_in(context: Context, run: Run) -> list[Chosen]:
-    """With the tests that triage has found to make them fail."""
+    """Adds the tests that triage has found to make them fail.
+
+    One that is in doubt is worth running again too.
+    """
     record = run.record()
+    of_rounds = (load_table(run, one.number, whole=True) for one in rounds_of(record, Role.OWN))
+    tables = [suite_table(context.store, record)] if is_in_parts(record) else of_rounds
     polluters = {name for cause in record.triage or () for name in cause.polluters}
     tests = {
         key: table.chosen(test)
-        for table in (table.by_id for table in tables_of(context.store, record, own_rounds(record)))
+        for table in (table.by_id for table in tables)
         for key, test in table.worst.items()
         if key in table.failed or test.status in (Status.hung, Status.crashed) or test.name in polluters
         if test.status is not Status.build_failures

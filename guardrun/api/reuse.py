@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from guardrun.api.context import Context
-from guardrun.api.run import Plan
+from guardrun.api.requests import Plan
 from guardrun.checkout.changes import changes_between, is_test_run, not_made_by
 from guardrun.checkout.git import Git
 from guardrun.checkout.source import GIT_SECONDS
@@ -14,10 +14,10 @@ from guardrun.config.options import OPTIONS
 from guardrun.config.settings import DECLARED, DISK, HISTORY, MEMORY, QUEUE, RUN, flag_for
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
-from guardrun.model import Record, State, Verdict
-from guardrun.store.editions import read_history
+from guardrun.model import Belief, Record, Verdict
 from guardrun.store.request import Request
 from guardrun.store.run import Run
+from guardrun.store.source_history import read_history
 from guardrun.store.state import Store
 from guardrun.words import listed
 
@@ -39,7 +39,7 @@ def reusable_run(store: Store, plan: Plan) -> Record | None:
     for run in islice(store.runs(newest_first=True), LOOK_BACK_RUNS):
         with suppress(Refusal, OSError):
             record = run.record()
-            if not record.source or record.source.tree != request.snapshot.source.tree:
+            if not record.source or record.source.key != request.snapshot.source.key:
                 continue
             if _essence(run.request()) == _essence(request) and _can_give_a_verdict(run, record):
                 return record
@@ -47,18 +47,16 @@ def reusable_run(store: Store, plan: Plan) -> Record | None:
 
 
 def _can_give_a_verdict(run: Run, record: Record) -> bool:
-    if record.state is State.FINISHED:
-        return record.verdict is not Verdict.NONE
+    if record.ending:
+        return record.verdict is not Verdict.NONE and record.ending.belief is Belief.ALL
     return not run.is_asked_to_cancel()
 
 
 def _essence(request: Request) -> tuple[object, ...]:
     """All that decides a verdict."""
     settings = _settings_of(request) | {"snapshot": True, "select": ()}
-    source = request.snapshot and request.snapshot.tested.commit
     return (
-        request.job_signature,
-        source,
+        request.job_key,
         request.inputs,
         request.experiment,
         request.spinners,
@@ -127,8 +125,8 @@ def _without_sources(data: Any) -> Any:
 
 
 def _changed_since(context: Context, plan: Plan, run: Run, batch: Sequence[Run]) -> list[str]:
-    if not plan.edition or not (history := read_history(run)):
+    if not plan.state or not (history := read_history(run)):
         return []
     deadline = Deadline(GIT_SECONDS, waiting_for="git")
     git = Git.in_checkout(plan.request.checkout, context.environment, deadline)
-    return [*not_made_by(changes_between(git, history.accepted, plan.edition), batch)]
+    return [*not_made_by(changes_between(git, history.accepted, plan.state), batch)]

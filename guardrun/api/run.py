@@ -1,23 +1,21 @@
 """Accepts a foreground run: one that starts as soon as it has its turn, and needs no daemon."""
 
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from guardrun.api import requests
 from guardrun.api.context import Context
+from guardrun.api.requests import Draft, Plan
 from guardrun.config.resolve import Inheritance
 from guardrun.executor.local.environment import without_injections
 from guardrun.experiments import with_sources
 from guardrun.host.caller import Caller
 from guardrun.host.deadline import Deadline
 from guardrun.host.secrets import Secrets
-from guardrun.model import Source
 from guardrun.store import accepting, nesting
 from guardrun.store.claimed import ClaimedRun
-from guardrun.store.editions import Edition, history_file
-from guardrun.store.request import Request
+from guardrun.store.source_history import history_file
 from guardrun.store.state import Store
 
 if TYPE_CHECKING:
@@ -26,26 +24,7 @@ if TYPE_CHECKING:
 ACCEPT_SECONDS = 60
 
 
-class Plan(NamedTuple):
-    """A run that has passed its checks, and is ready to be stored."""
-
-    request: Request
-    caller: Caller  # with the environment that its job starts from
-    files: dict[str, bytes]
-    source: Source | None = None
-    edition: Edition | None = None  # of the checkout, if that has been read
-    notes: tuple[str, ...] = ()
-    when_stored: Callable[[], object] = lambda: None
-
-
-def plan_run(
-    context: Context,
-    caller: Caller,
-    command: Sequence[str],
-    options: Mapping[str, Any],
-    *,
-    becomes_keeper: bool = False,
-) -> Plan:
+def plan_run(context: Context, caller: Caller, draft: Draft, *, becomes_keeper: bool = False) -> Plan:
     enclosing = nesting.enclosing_runs(context.queue)
     nested = nesting.has_the_turn(context.settings, enclosing)
     inside, is_in_its_source = None, False
@@ -53,14 +32,15 @@ def plan_run(
         outer_run, outer = enclosing[0]
         inside, journal = outer_run.id, outer_run.journal()
         is_in_its_source = context.place.checkout in (outer.checkout, journal and journal.workspace)
-        if nested and not outer.settings.light and "rerun_of" not in options:
+        if nested and not outer.settings.light and not (draft.rerun_of or draft.continues):
             context = context.inside(Inheritance(outer_run.id, outer.settings, is_in_its_source))
     caller = caller._replace(environment=without_injections(caller.environment, nested=True))
-    request = requests.build(context, caller, command, {**options, "nested": nested, "inside": inside})
+    plan = requests.plan_of(context, caller, draft, nested=nested, inside=inside)
+    request = plan.request
     if is_in_its_source and "snapshot" not in context.flags:
         # The outer run has settled what is tested, and looks for the reports there.
         request = request._replace(settings=request.settings._replace(snapshot=False))
-    plan = Plan(request, caller, requests.files_of(request, options))
+    plan = plan._replace(request=request)
     return _with_own_snapshot(context, plan, becomes_keeper) if requests.wants_snapshot(request) else plan
 
 
@@ -81,10 +61,10 @@ def with_snapshot(plan: Plan, snapshots: "Snapshots") -> Plan:
     from guardrun.checkout.inputs import fingerprint_of_inputs
 
     derive = partial(with_sources, plan.request.experiment)
-    (snapshot, edition, notes), experiment = snapshots.take(plan.request, derive)
+    snapshot, experiment = snapshots.take(plan.request, derive)
     request = plan.request._replace(snapshot=snapshot, experiment=experiment)
     request = request._replace(inputs=fingerprint_of_inputs(request, plan.caller.environment))
-    return plan._replace(request=request, source=snapshot.source, edition=edition, notes=notes)
+    return plan._replace(request=request, state=snapshots.states.get(snapshot.tested.commit))
 
 
 def accept(store: Store, plan: Plan, *, with_environment: bool) -> ClaimedRun:
@@ -95,9 +75,9 @@ def accept(store: Store, plan: Plan, *, with_environment: bool) -> ClaimedRun:
 
     secrets = Secrets.among(plan.caller.environment)
     files = files | accepting.secrets_file(secrets)
-    if plan.edition:
-        files = files | history_file(plan.edition)
-    record = secrets.masked_in(request.first_record("")._replace(source=plan.source, notes=plan.notes))
+    if plan.state:
+        files = files | history_file(plan.state)
+    record = secrets.masked_in(request.first_record("")._replace(source=plan.source))
 
     def store_run() -> accepting.Accepted:
         with accepting.storing(store):

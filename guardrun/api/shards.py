@@ -1,15 +1,14 @@
 """`submit --shards`: queues one snapshot as a batch of runs, each with a share of the tests."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from guardrun.api import daemon, requests
 from guardrun.api.batch import Batch, in_batch
 from guardrun.api.context import Context
-from guardrun.api.continuing import full_runs, is_same_source
+from guardrun.api.continuing import full_runs
+from guardrun.api.requests import Draft, Plan
 from guardrun.api.reuse import check_key
-from guardrun.api.run import Plan
-from guardrun.api.submit import Submitter, awaited_runs, outliving
+from guardrun.api.submit import Submitter, outliving, with_awaited_ids
 from guardrun.config.settings import flag_for
 from guardrun.errors import Refusal
 from guardrun.host.caller import Caller
@@ -24,16 +23,18 @@ from guardrun.words import counted
 Share = tuple[Sequence[str], Selection | None]  # a command, and its tests
 
 
-def submit_shards(
-    context: Context, caller: Caller, command: Sequence[str], options: Mapping[str, Any]
-) -> Batch:
-    store, lane, key = context.store, context.settings.lane, options.get("key")
-    for other in filter(options.get, ("repeat", "prove", "fail_first", "reuse", "chosen")):
-        flag = "--failed" if other == "chosen" else flag_for(other)
-        raise Refusal(f"--shards runs one whole suite once, so it does not go with {flag}. Leave one out.")
+def submit_shards(context: Context, caller: Caller, draft: Draft) -> Batch:
+    store, lane, key = context.store, context.settings.lane, draft.options.key
+    for other in (
+        *draft.options.given("repeat", "prove", "fail_first", "reuse"),
+        *["failed"] * bool(draft.selection),
+    ):
+        raise Refusal(
+            f"--shards runs one whole suite once, so it does not go with {flag_for(other)}. Leave one out."
+        )
     daemon.check_can_serve(context)
     caller = outliving(caller)
-    options = {**options, "key": None, "after": awaited_runs(context, options), "submitted": True}
+    draft = with_awaited_ids(context, draft._replace(options=draft.options._replace(key=None)))
     with (
         accepting.storing(store),
         batches.keyed(store, lane, key) as existing,
@@ -41,20 +42,22 @@ def submit_shards(
     ):
 
         def plan(share: Share, shard: Shard) -> Plan:
-            own = {**options, "chosen": share[1], "shard": shard}
-            return submitter.plan(caller, requests.build(context, caller, share[0], own), own)
+            own = draft._replace(command=share[0], selection=share[1], shard=shard)
+            return submitter.with_source(requests.plan_of(context, caller, own, submitted=True))
 
-        whole = plan((command, None), Shard(1, 1))
+        whole = plan((draft.command, None), Shard(1, 1))
         if existing:
             records = [run.record() for run in existing]
             check_key(context, [whole], existing[-1:], f"batch {records[0].batch}")
         else:
-            found = _shares(context, whole, options["shards"])
+            found = _shares(context, whole, draft.options.shards or 1)
             with batches.staged(store, lane, key) as batch:
                 plans = [
                     plan(share, Shard(number, len(found), batch.id)) for number, share in enumerate(found, 1)
                 ]
-                records = [submitter.store(in_batch(one, batch.id, options["after"])).record for one in plans]
+                records = [
+                    submitter.store(in_batch(one, batch.id, draft.options.after)).record for one in plans
+                ]
                 batch.run_ids += [record.id for record in records]
     if any(record.outcome is None for record in records):
         daemon.wake(context)
@@ -72,7 +75,7 @@ def _shares(context: Context, whole: Plan, count: int) -> list[Share]:
     found: list[Share]
     if table.takes_ids and request.settings.probes:
         found = [(command, selection) for selection in shard_selections(table, count)]
-    elif is_same_source(record.source, whole.source):  # so no test is new
+    elif record.source and whole.source and record.source.key == whole.source.key:  # so no test is new
         runnable = table.with_results(
             test._replace(status=Status.passed, id="") for test in table.ran.values()
         )

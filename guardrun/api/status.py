@@ -8,9 +8,9 @@ from guardrun.api import history
 from guardrun.api.context import Context
 from guardrun.guards.memory import Headroom
 from guardrun.host import disk
-from guardrun.host.accounts import other_account_using
+from guardrun.host.lock import other_account_using
 from guardrun.model import Failure, Record, RunningTest, State, Tests, Wait, WaitKind, timestamp
-from guardrun.scheduler import holders
+from guardrun.scheduler import wording
 from guardrun.scheduler.decision import Decision, decide
 from guardrun.scheduler.estimates import Estimates
 from guardrun.scheduler.reading import Entry, Reading, Unreadable
@@ -143,7 +143,7 @@ def status(context: Context, most_queued: int | None = None) -> Status:
             pass
         except Damaged as error:
             damaged.append(str(error))
-    own_holder = holders.own_holder(queue, lock_file)
+    own_holder = wording.own_holder(queue, lock_file)
     holder = own_holder or observer.reading.lock_holder(lock_file)
     return Status(
         as_of=timestamp(),

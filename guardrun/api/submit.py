@@ -1,17 +1,18 @@
 """Queues a run for the daemon."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from guardrun.api import daemon, history, requests
 from guardrun.api.context import Context
+from guardrun.api.requests import Draft, Plan
 from guardrun.api.reuse import asks_for_reuse, check_key, reusable_run
-from guardrun.api.run import Plan, accept, with_snapshot
+from guardrun.api.run import accept, with_snapshot
 from guardrun.checkout.changes import check_exact_head
 from guardrun.checkout.snapshots import Snapshots
-from guardrun.checkout.source import UNREADABLE, SourceReading, read_checkout
+from guardrun.checkout.source import UNREADABLE, read_checkout
 from guardrun.errors import Refusal, explain
 from guardrun.executor.local.environment import without_injections
 from guardrun.host.caller import Caller
@@ -19,8 +20,8 @@ from guardrun.model import Breach, Record
 from guardrun.scheduler.decision import hopeless
 from guardrun.scheduler.reading import Entry, Reading
 from guardrun.store import accepting
-from guardrun.store.request import Request
 from guardrun.store.snapshots import reusing
+from guardrun.store.source_history import CheckoutState
 from guardrun.words import listed
 
 _SERVICE_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")  # a timer's service has these
@@ -33,17 +34,14 @@ class Submission(NamedTuple):
     is_existing: bool  # its key, or --reuse, found a run that was there already, so nothing was queued
 
 
-def submit(
-    context: Context, caller: Caller, command: Sequence[str], options: Mapping[str, Any]
-) -> Submission:
+def submit(context: Context, caller: Caller, draft: Draft) -> Submission:
     """Once this returns, the run is safely on disk, and a daemon has been asked to start it."""
     store = context.store
     daemon.check_can_serve(context)
-    after, caller = awaited_runs(context, options), outliving(caller)
-    request = requests.build(context, caller, command, {**options, "after": after, "submitted": True})
+    plan = requests.plan_of(context, outliving(caller), with_awaited_ids(context, draft), submitted=True)
     with accepting.storing(store), Submitter(context) as submitter:
-        plan = submitter.plan(caller, request, options)
-        with submitter.storing([plan]), accepting.keyed(store, request) as keyed:
+        plan = submitter.with_source(plan)
+        with submitter.storing([plan]), accepting.keyed(store, plan.request) as keyed:
             submission = Submission(keyed.record(), True) if keyed else submitter.store(plan)
         if keyed:
             check_key(context, [plan], [keyed], f"run {keyed.id}")
@@ -52,11 +50,13 @@ def submit(
     return submission
 
 
-def awaited_runs(context: Context, options: Mapping[str, Any]) -> tuple[str, ...]:
-    after = tuple(run.record().id for run in history.find_all(context, options.get("after", ())))
-    if gone := history.missing_members(context, options.get("after", ())):
+def with_awaited_ids(context: Context, draft: Draft) -> Draft:
+    """Turns each name or batch of --after into the ids of its runs."""
+    references = history.with_whole_batches(context, draft.options.after)
+    after = tuple(run.record().id for run in history.find_all(context, references))
+    if gone := history.missing_members(context, references):
         raise Refusal(f"Whether {listed(gone, 3)} passed is no longer known. Leave out --after.")
-    return after
+    return draft._replace(options=draft.options._replace(after=after))
 
 
 def outliving(caller: Caller) -> Caller:
@@ -73,24 +73,24 @@ class Submitter(ExitStack):
         super().__init__()
         self._context = context
         self._snapshots = self.enter_context(Snapshots(context.store, context.environment))
-        self._sources: dict[Path, SourceReading | str | None] = {}  # text is git's error
+        self._sources: dict[Path, CheckoutState | str | None] = {}  # text is git's error
 
-    def plan(self, caller: Caller, request: Request, options: Mapping[str, Any]) -> Plan:
-        """Refuses now what would otherwise only be refused in the night."""
-        plan = Plan(request, caller, requests.files_of(request, options))
+    def with_source(self, plan: Plan) -> Plan:
+        """Reads or freezes its source. It refuses now what would otherwise only be refused in the night."""
+        request = plan.request
         _refuse(hopeless(Entry.unqueued(request), Reading(self._context.queue)))
         git_error = ""
         if requests.wants_snapshot(request):
             plan = with_snapshot(plan, self._snapshots)
         elif isinstance(found := self._source_of(request.checkout), str):
             git_error = found
-        elif found:
-            plan = plan._replace(source=found.source, edition=found.edition)
+        else:
+            plan = plan._replace(state=found)
         if request.settings.exact_head:
             _refuse(check_exact_head(plan.source, git_error))
         return plan
 
-    def _source_of(self, checkout: Path) -> SourceReading | str | None:
+    def _source_of(self, checkout: Path) -> CheckoutState | str | None:
         if checkout not in self._sources:
             try:
                 environment, state_dir = self._context.environment, self._context.store.path

@@ -4,18 +4,25 @@ from collections.abc import Sequence
 
 from guardrun.api import history
 from guardrun.api.context import Context
-from guardrun.model import Exit, Outcome, Processes, Record, Round, State, Verdict
+from guardrun.model import (
+    Doubt,
+    DoubtKind,
+    Ending,
+    Exit,
+    Findings,
+    Outcome,
+    Processes,
+    Record,
+    State,
+    Verdict,
+)
+from guardrun.results.believed import suite_table
+from guardrun.results.judge import weigh
 from guardrun.results.parts import ending_of_whole, parts_of, whole
-from guardrun.results.rounds import suite_table
 from guardrun.results.table import Status, Table
 from guardrun.store import batches
 from guardrun.store.run import Run
 from guardrun.store.state import Store
-
-_OF_THE_ENDING = (
-    *("outcome", "reason", "verdict", "exit_code", "message"),
-    *("job", "failures", "evidence", "hung", "cut_off"),
-)
 
 
 def is_sharded(store: Store, reference: str) -> bool:
@@ -36,7 +43,7 @@ def find_whole(context: Context, reference: str) -> tuple[Run, Record]:
 
 
 def all_wholes(context: Context, references: Sequence[str]) -> list[tuple[Run, Record]]:
-    """The same for several. Any other batch stands for each of its runs."""
+    """Finds the wholes of several references. Any other batch stands for each of its runs."""
     found: list[tuple[Run, Record]] = []
     for reference in references:
         if is_sharded(context.store, reference):
@@ -55,29 +62,29 @@ def suite_of(store: Store, batch: str) -> tuple[Record, Table]:
         test._replace(status=Status.planned) if test.status is Status.left_out else test
         for test in table.results
     )
-    suite = _common_to(records, batch)._replace(
-        parts=parts_of(table), tests=table.counts if table.results else None
-    )
+    suite = _common_to(records, batch, table)
     if any(record.outcome is None for record in records):
         return suite, table
     request = runs[0].request()
     endings = [_ending_of(record) for record in records]
     if request.shard and len(records) < request.shard.of:
-        message = "Some of its shards are no longer kept. Raise keep_size."
-        endings.append(Round(Outcome.COMPLETED, Verdict.NONE, Exit.NO_EVIDENCE, message))
-    expected = request.settings.expect_tests if request.settings.report else int(len(records) > 1)
-    ending = ending_of_whole(table, endings, expected)
+        doubt = Doubt(DoubtKind.UNFINISHED, "some of its shards are no longer kept", "Raise keep_size")
+        endings.append(weigh(Ending(Outcome.COMPLETED, Verdict.PASS, Exit.OK, ""), [doubt]))
+    # One shard is a whole run, and has been judged as that.
+    expected = 0 if request.goes_by_exit_code or len(records) == 1 else request.settings.expect_tests
+    ending = ending_of_whole(table, endings, (), expected)
     for run in runs:
         ending = run.secrets().masked_in(ending)
+    ending = ending._replace(tests=table.counts if table.results else None)
+    finished_at = max(one.finished_at or "" for one in records)
+    return suite._replace(state=State.FINISHED, finished_at=finished_at, ending=ending), table
 
-    suite = suite._replace(state=State.FINISHED, finished_at=max(one.finished_at or "" for one in records))
-    return suite._replace(**{name: getattr(ending, name) for name in _OF_THE_ENDING}), table
 
-
-def _common_to(records: Sequence[Record], batch: str) -> Record:
+def _common_to(records: Sequence[Record], batch: str, table: Table) -> Record:
     first, starts = records[0], [record.started_at for record in records if record.started_at]
     remaining = tuple(process for record in records for process in record.processes.remaining)
-    triage = [record.triage for record in records if record.triage is not None]
+    causes = tuple(cause._replace(run=record.id) for record in records for cause in record.triage or ())
+    has_triage = any(record.triage is not None for record in records)
     return Record(
         first.schema,
         batch,
@@ -95,14 +102,13 @@ def _common_to(records: Sequence[Record], batch: str) -> Record:
         source=first.source and first.source._replace(workspace=None),
         notes=tuple(dict.fromkeys(note for record in records for note in record.notes)),
         batch=batch,
-        triage=tuple(cause for causes in triage for cause in causes) if triage else None,
+        findings=Findings(parts=parts_of(table), triage=causes if has_triage else None),
     )
 
 
-def _ending_of(record: Record) -> Round:
-    assert record.outcome and record.exit_code is not None and record.shard
+def _ending_of(record: Record) -> Ending:
+    assert record.ending and record.shard
     message = f"Shard {record.shard.number} of {record.shard.of}, run {record.id}: {record.message}"
-    if record.outcome is not Outcome.COMPLETED and record.verdict is Verdict.NONE:
+    if record.ending.was_stopped:
         message += f" `guardrun rerun {record.id} --unfinished` completes it."
-    ending = Round(record.outcome, record.verdict, record.exit_code, message, record.reason, job=record.job)
-    return ending._replace(evidence=record.evidence, hung=record.hung)
+    return record.ending._replace(message=message)

@@ -9,16 +9,30 @@ from guardrun.api import history
 from guardrun.api.context import Context
 from guardrun.api.suites import find_whole, suite_of
 from guardrun.errors import Refusal, suggestion
-from guardrun.model import Comparison, Exit, Failure, Record, Role, Tests, Verdict, epoch
+from guardrun.model import (
+    Belief,
+    Comparison,
+    Doubt,
+    Exit,
+    Failure,
+    JobExit,
+    Record,
+    Role,
+    Tests,
+    Verdict,
+    epoch,
+)
+from guardrun.results.believed import believed_tables
 from guardrun.results.comparison import compare, did_not_build, sides
-from guardrun.results.finding import find_named
 from guardrun.results.history import TestHistory, histories
+from guardrun.results.judge import judge
+from guardrun.results.observed import Observed
 from guardrun.results.parts import whole, with_part
-from guardrun.results.reading import read_reports
-from guardrun.results.rounds import completed_rounds, tables_of
+from guardrun.results.reports import read_named
+from guardrun.results.rules import failures_held
 from guardrun.results.table import Status, Table, is_named
 from guardrun.results.table_files import TracedFailure, load_failures, load_table
-from guardrun.results.verdict import judge_reports
+from guardrun.store.request import Request
 
 
 def compare_runs(context: Context, base_reference: str, reference: str) -> Comparison:
@@ -37,7 +51,9 @@ def _tables(context: Context, record: Record) -> list[Table]:
     if record.verdict is Verdict.NONE:
         why = "has no verdict" if record.outcome else f"is still {record.state}"
         raise Refusal(f"Run {record.id} {why}, so there is nothing to compare.", Exit.NO_EVIDENCE)
-    tables = tables_of(context.store, record, completed_rounds(record))
+    if doubts := [doubt for doubt in record.doubts or () if doubt.kind.belief is not Belief.ALL]:
+        raise Refusal(f"The results of run {record.id} are in doubt: {doubts[0].cause}.", Exit.NO_EVIDENCE)
+    tables = believed_tables(context.store, record)
     if not any(table.ran for table in tables):
         raise Refusal(
             f"No report of run {record.id} names a test. Set report, and run it again.", Exit.NO_EVIDENCE
@@ -46,7 +62,7 @@ def _tables(context: Context, record: Record) -> list[Table]:
 
 
 def lane_tests(context: Context, pattern: str | None = None, since: float = 0) -> list[TestHistory]:
-    """By name. The pattern is a part of the name in either case, in which * stands for any text."""
+    """Sorted by name. The pattern is a part of the name in either case, in which * stands for any text."""
     records = context.store.records(context.settings.lane, lambda error: context.remark(str(error)))
     finished = [record for record in records if record.finished_at and epoch(record.finished_at) >= since]
     # Brackets are common in names, so they are not a glob's.
@@ -65,7 +81,9 @@ class WholeFailure(NamedTuple):
 
 
 def failures_of(context: Context, reference: str, name: str) -> list[WholeFailure]:
-    """Those of the tests that the name stands for: their whole name, its last parts, or else any part."""
+    """Returns the failures of the tests that the name stands for: by their whole name, its last parts, or
+    else any part.
+    """
     run, record = find_whole(context, reference)
     if record.id != run.id:  # a batch of shards
         tests = suite_of(context.store, record.id)[1].results
@@ -111,21 +129,23 @@ class Count(NamedTuple):
     verdict: Verdict
     exit_code: int
     message: str | None
+    doubts: tuple[Doubt, ...] | None
     tests: Tests | None
     failures: tuple[Failure, ...]
 
 
 def count(context: Context, names: Sequence[str]) -> Count:
     """Each name is a file, a folder of XML files, a pattern, or a !pattern to leave out."""
-    cwd, settings = context.place.cwd, context.settings
+    cwd, checkout = context.place
     if all(name.startswith("!") for name in names):
         raise Refusal("Name at least one report, beside what is to be left out.")
-    search = find_named(names, cwd)
-    missing = [f"there is no report at {name}" for name, paths in search.matches.items() if not paths]
-    findings = read_reports(search.files, cwd, settings)
-    problems = (*search.problems, *missing, *findings.problems)
-    if findings.tests is None and not problems:
-        problems = ("the files only sum up other reports, and hold no test",)
-    verdict, exit_code, why = judge_reports(findings._replace(problems=problems), settings)
-    message = f"No pass: {why}." if why else None
-    return Count(verdict, int(exit_code), message, findings.tests, findings.failures)
+    # As if a job had written them, and exited with 0.
+    request = Request((), cwd, checkout, context.settings._replace(report=tuple(names), light=False), 0)
+    reports = read_named(names, cwd, request.settings)
+    seen = Observed(request, JobExit(0), table=reports.table, reports=reports)
+    ending, message = judge(seen), None
+    if ending.verdict is Verdict.FAIL:
+        message = f"No pass: {failures_held(seen)}."
+    elif ending.doubts:
+        message = f"No pass: {ending.doubts[0].cause}. {ending.doubts[0].remedy}."
+    return Count(ending.verdict, int(ending.exit_code), message, ending.doubts, ending.tests, ending.failures)

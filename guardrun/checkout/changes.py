@@ -1,4 +1,4 @@
-"""Which tracked files have other content than they had. A commit that changes no file changes nothing."""
+"""Which files of the source have changed. A commit that changes no file changes nothing."""
 
 import os
 import re
@@ -6,18 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from guardrun.checkout.git import Git
-from guardrun.checkout.source import GIT_SECONDS, content_hash
+from guardrun.checkout.source import GIT_SECONDS, content_hash, has_version
 from guardrun.config.checkouts import git_dirs
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
-from guardrun.model import Breach, Exit, Source
+from guardrun.host.globs import is_among
+from guardrun.model import Breach, Doubt, DoubtKind, Exit, Source
 from guardrun.store import batches
-from guardrun.store.editions import Edition, read_history
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
 from guardrun.store.run import Run
+from guardrun.store.source_history import CODE_FILE, CheckoutState, read_history
 from guardrun.store.state import Store
 from guardrun.tools import all_tools
 from guardrun.tools.commands import runs_a_suite
@@ -32,14 +34,31 @@ _DOCUMENT = regex(
 _REPORT_START = regex(rb"\W*(<\?xml[^>]*>)?\s*<(testsuites?|tests)\b")
 
 
-def changes_between(git: Git, then: Edition, now: Edition) -> Changes:
+class SourceCheck(NamedTuple):
+    """What a look at the source after a round has shown."""
+
+    changed: tuple[str, ...] = ()  # the files whose changes count
+    when: str = ""
+    has_moved: bool = False  # the head has changed, or any file of the source
+    error: str | None = None  # why there was no look
+
+
+def changes_between(git: Git, then: CheckoutState, now: CheckoutState) -> Changes:
     """`now` must be what the checkout still holds."""
     committed = _committed_between(git, then.head, now.head)
+    # An untracked file that is no code may well be a log or a result.
+    code = {
+        name
+        for name, one in then.untracked.items()
+        if one != now.untracked.get(name) and CODE_FILE.search(name)
+    }
     changes = {}
-    for name in sorted({*then.edits, *now.edits, *committed}):
+    for name in sorted({*then.edits, *now.edits, *committed, *code}):
         on_disk = now.edits.get(name) or content_hash(git.folder / name).hex()
-        if (before := then.edits.get(name, then.untracked.get(name))) is not None:
-            is_same = before == on_disk
+        if name in then.edits:
+            is_same = then.edits[name] == on_disk
+        elif name in then.untracked:
+            is_same = has_version(git.folder / name, then.untracked[name])
         elif name in now.edits and name in committed:  # as after `git reset HEAD~`
             is_same = git.attempt("hash-object", "--", name).output.decode().strip() == committed[name]
         else:
@@ -59,7 +78,7 @@ def _committed_between(git: Git, old: str | None, new: str | None) -> dict[str, 
 
 
 def not_made_by(changes: Changes, runs: Iterable[Run]) -> Changes:
-    """Less the files that are as one of these runs has left them."""
+    """Leaves out the files that are as one of these runs has left them."""
     rest = dict(changes)
     for run in runs:
         if not rest:
@@ -70,7 +89,7 @@ def not_made_by(changes: Changes, runs: Iterable[Run]) -> Changes:
 
 
 def is_test_run(request: Request, *, has_tests: bool) -> bool:
-    """Unlike a formatter or a `git pull`, whose job it may be to change the source."""
+    """Whether it is about tests, unlike a formatter or a `git pull`, which are meant to change the source."""
     settings = request.settings
     if settings.light or request.goes_by_exit_code:
         return False
@@ -86,9 +105,14 @@ def is_bound_to_its_source(request: Request, *, has_tests: bool) -> bool:
 
 
 def that_count(changes: Changes, store: Store, request: Request) -> list[str]:
-    """Less those that were to be expected: a tool's own, and those of the runs that this one goes with."""
-    names = {name: content for name, content in changes.items() if not is_output(request.checkout, name)}
+    """Leaves out the changes that are allowed, and those of the runs that this one goes with."""
+    names = {name: content for name, content in changes.items() if not may_change(name, request)}
     return [*not_made_by(names, _company_of(store, request))]
+
+
+def may_change(name: str, request: Request) -> bool:
+    patterns = request.settings.may_change
+    return is_among(request.checkout / name, patterns, request.cwd) or is_output(request.checkout, name)
 
 
 def _company_of(store: Store, request: Request) -> Iterator[Run]:
@@ -117,7 +141,7 @@ def is_document(name: str) -> bool:
     return bool(_DOCUMENT.search(name)) and not _SOURCE_FOLDER.search(name)
 
 
-def undone_since(git: Git, began: float, then: Edition) -> list[str]:
+def undone_since(git: Git, began: float, then: CheckoutState) -> list[str]:
     """The files that a stash or a switch has had in another state meanwhile. Mostly it needs no git."""
     own, common = git_dirs(git.folder)
     logs = (own / "logs/HEAD", own / "reftable", common / "logs/refs", common / "logs/refs/stash")
@@ -146,15 +170,18 @@ def _is_touched_since(path: Path, moment: float) -> bool:
     return False
 
 
-def check_unchanged(names: Sequence[str], when: str) -> Breach | None:
-    if not names:
+def source_doubt(changed: Sequence[str], when: str) -> Doubt | None:
+    if not changed:
         return None
-    remedy = "Run it again, with --snapshot if the files are to go on changing"
-    return Breach(None, f"{listed(names, 3)} changed {when}", remedy, Exit.NO_EVIDENCE)
+    remedy = (
+        "Run it again, with --snapshot if you go on editing. If the job itself writes such files, "
+        "name them in may_change"
+    )
+    return Doubt(DoubtKind.SOURCE_CHANGED, f"{listed(changed, 3)} changed {when}", remedy)
 
 
 def check_exact_head(source: Source | None, git_error: str = "") -> Breach | None:
-    """Before the job."""
+    """Returns why the job may not start under exact_head, if it may not."""
     if source is None and git_error:
         cause, remedy = git_error, ""
     elif source is None:

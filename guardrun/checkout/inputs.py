@@ -12,8 +12,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from guardrun.checkout.lending import is_virtual_environment, lend_environment, version_of_environment
-from guardrun.checkout.others import Others
+from guardrun.checkout.other_checkouts import OtherCheckouts
+from guardrun.checkout.virtualenvs import is_virtual_environment, make_workspace_venv, version_of_environment
 from guardrun.config.units import MIB
 from guardrun.host.folders import SCRATCH, folder_signature, remove_any
 from guardrun.store.request import Request
@@ -51,21 +51,25 @@ def inputs_among(ignored: Iterable[str], request: Request) -> tuple[str, ...]:
 
 
 def fingerprint_of_inputs(request: Request, environment: Mapping[str, str]) -> str:
-    """For --reuse."""
+    """Stands for the very files that its workspace gets, and for its variables."""
     variables = sorted(item for item in environment.items() if not _OF_THE_SHELL.fullmatch(item[0]))
     names = (*request.settings.snapshot_link, *(request.snapshot.inputs if request.snapshot else ()))
     files = [*map(_version, (request.checkout / name for name in names))]
-    return hashlib.sha256(ascii((variables, files)).encode()).hexdigest()[:16]
+    return hashlib.sha256(
+        ascii((request.snapshot and request.snapshot.tested.commit, variables, files)).encode()
+    ).hexdigest()[:16]
 
 
 def _version(path: Path) -> str:
     return version_of_environment(path) if is_virtual_environment(path) else folder_signature(path)
 
 
-def renew_input(original: Path, copy: Path, others: Others, make_room: Callable[[int], object]) -> None:
+def renew_input(
+    original: Path, copy: Path, others: OtherCheckouts, make_room: Callable[[int], object]
+) -> None:
     """`make_room` raises if there is none."""
     if is_virtual_environment(original):
-        return lend_environment(original, copy, others)
+        return make_workspace_venv(original, copy, others)
     top = os.path.realpath(original)
     due = [*_differences(top, str(copy), os.lstat(top))]
     make_room(sum(status.st_blocks * 512 for _, _, status in due))

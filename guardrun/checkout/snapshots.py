@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from guardrun import codec
 from guardrun.checkout.freezing import Freezer, check_no_secret_travels, check_untracked
 from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.inputs import inputs_among
 from guardrun.checkout.repository import Repository, Upstream, check_floor
-from guardrun.checkout.source import Change, Status, describe, read_status, source_at
+from guardrun.checkout.source import Change, Status, read_status, source_at, state_of
 from guardrun.checkout.variants import Variants, commit_named
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.home import xdg_home
@@ -21,9 +21,9 @@ from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.host import disk
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.model import Exit, Source
-from guardrun.store.editions import Edition
 from guardrun.store.request import Request
 from guardrun.store.snapshots import Frozen, Snapshot, taking_snapshots
+from guardrun.store.source_history import CheckoutState
 from guardrun.store.state import Store
 from guardrun.words import counted, listed
 
@@ -32,12 +32,6 @@ T = TypeVar("T")
 SNAPSHOT_SECONDS = 300
 NEARLY_FULL = MIB  # git frees what it had written before it fails
 _WORDS_FOR_A_FULL_DISK = ("No space left", "quota exceeded", "Out of diskspace")
-
-
-class Taken(NamedTuple):
-    snapshot: Snapshot
-    edition: Edition | None = None  # what the checkout held
-    notes: tuple[str, ...] = ()  # for the record
 
 
 class Snapshots(ExitStack):
@@ -49,21 +43,24 @@ class Snapshots(ExitStack):
     def __init__(self, store: Store, environment: Mapping[str, str]) -> None:
         super().__init__()
         self._store, self._environment = store, environment
-        self._taken: dict[tuple[object, ...], Taken] = {}
-        self._derived: dict[tuple[object, ...], tuple[Taken, Any]] = {}
+        self._taken: dict[tuple[object, ...], Snapshot] = {}
+        self._derived: dict[tuple[object, ...], tuple[Snapshot, Any]] = {}
+        self.states: dict[str, CheckoutState] = {}  # by a snapshot's commit: what the checkout held then
 
-    def take(self, request: Request, derive: Callable[[Variants], T]) -> tuple[Taken, T]:
+    def take(self, request: Request, derive: Callable[[Variants], T]) -> tuple[Snapshot, T]:
         """`derive` makes the other sources of the request's experiment. One that has a snapshot keeps it."""
         paths = request.settings.test_paths, request.settings.snapshot_link
         key = request.checkout, request.ref, paths, request.is_remote
         design = key, codec.dumps(request.experiment)
         if design not in self._derived:
-            own = Taken(request.snapshot) if request.snapshot else self._taken.get(key)
             try:
-                self._derived[design] = self._begin(request).take(own, derive)
+                taking = self._begin(request)
+                self._derived[design] = taking.take(request.snapshot or self._taken.get(key), derive)
             except (Refusal, OSError, Overdue) as error:
                 raise self._refusal(error) from None
-            self._taken.setdefault(key, self._derived[design][0])
+            snapshot = self._taken.setdefault(key, self._derived[design][0])
+            if taking.state:
+                self.states[snapshot.tested.commit] = taking.state
         return self._derived[design]
 
     def _refusal(self, error: Exception) -> Refusal:
@@ -94,21 +91,21 @@ class _Taking:
         self._origin = Upstream.of(self._git)
         self._repository = Repository(store.path, self._origin.name, environment, deadline)
         self._freezer = Freezer(self._repository, self._git)
-        self._edition: Edition | None = None
+        self.state: CheckoutState | None = None
         self._notes: list[str] = []
 
-    def take(self, own: Taken | None, derive: Callable[[Variants], T]) -> tuple[Taken, T]:
+    def take(self, own: Snapshot | None, derive: Callable[[Variants], T]) -> tuple[Snapshot, T]:
         repository = self._repository
         with repository.writing(SNAPSHOT_SECONDS), repository.undoing_on_failure():
-            if own and not repository.git.has(own.snapshot.tested.commit):
+            if own and not repository.git.has(own.tested.commit):
                 raise Refusal("that run's source is no longer kept. Run the whole suite again")
             own = own or self._own_source()
-            variants = Variants(repository, self._git, own.snapshot, self._request.settings)
+            variants = Variants(repository, self._git, own, self._request.settings)
             derived = derive(variants)
             self._check_floor()
-        return own._replace(snapshot=own.snapshot._replace(others=tuple(variants.commits))), derived
+        return own._replace(others=tuple(variants.commits)), derived
 
-    def _own_source(self) -> Taken:
+    def _own_source(self) -> Snapshot:
         self._check_links()
         on_disk = read_status(self._git, self._store.path, "--ignored=matching")
         source, status = self._read_source(on_disk)
@@ -125,7 +122,7 @@ class _Taking:
         tested = Frozen(self._repository.commit(tree, source.head), source.head, source.branch, added)
         snapshot = Snapshot(self._repository.name, source._replace(snapshot=True, tree=tree), tested)
         snapshot = snapshot._replace(inputs=inputs_among(on_disk.ignored, self._request))
-        return Taken(self._with_settings(snapshot), self._edition, tuple(self._notes))
+        return self._with_settings(snapshot)._replace(notes=tuple(self._notes))
 
     def _room_needed(self, status: Status | None) -> int:
         """About what will be written: the edits, and for a first snapshot the history."""
@@ -161,11 +158,11 @@ class _Taking:
             self._notes.append(
                 f"The snapshot holds {counted(len(names), 'untracked file')}: {listed(names, 3)}."
             )
-        reading = describe(self._git, status)
+        self.state = state_of(self._git, status)
+        assert self.state.source
         if self._request.is_remote:
-            check_no_secret_travels(reading.untracked)
-        self._edition = reading.edition
-        return reading.source, status
+            check_no_secret_travels(self._git.folder / name for name in self.state.untracked)
+        return self.state.source, status
 
     def _copy(self, commits: Sequence[str]) -> None:
         if self._origin.can_be_copied():

@@ -14,7 +14,7 @@ from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import MIB
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.model import Source, epoch
-from guardrun.store.editions import Edition
+from guardrun.store.source_history import CheckoutState
 from guardrun.store.state import RUNS_FOLDER
 from guardrun.words import regex
 
@@ -23,7 +23,6 @@ CLOCK_GRAIN = 0.01  # file times come from a coarse clock
 # Beyond these, an untracked file is told from its other versions by its size and time, and is not read.
 MOST_UNTRACKED_READ = 2000
 LARGEST_UNTRACKED_READ = MIB
-MOST_UNTRACKED_KEPT = 200  # in a run's `Edition`
 UNREADABLE = (GitError, OSError, Overdue)
 
 _STATUS = (
@@ -56,14 +55,6 @@ class Status(NamedTuple):
     untracked: list[str]
     ignored: list[str]
     listing: str = ""  # of the index, from `list_index`
-
-
-class SourceReading(NamedTuple):
-    """A checkout's source, with the files behind its fingerprint of untracked ones."""
-
-    source: Source
-    untracked: list[Path]
-    edition: Edition
 
 
 def read_status(git: Git, state_dir: Path | None = None, *options: str) -> Status:
@@ -144,18 +135,19 @@ def _path_within(checkout: Path, folder: Path | None) -> Path | None:
     return None
 
 
-def describe(git: Git, status: Status, job_ran: Period | None = None) -> SourceReading:
+def state_of(git: Git, status: Status, job_ran: Period | None = None) -> CheckoutState:
     """Untracked files that were last written while `job_ran` are taken for that job's output."""
     digest = _digest_of(status.head)
-    untracked = [status.folder / name for name in status.untracked]
+    are_few = len(status.untracked) <= MOST_UNTRACKED_READ
+    untracked = {name: _version(status.folder / name, may_read=are_few) for name in status.untracked}
     edits = {}
     for change in status.changes:
         path = status.folder / change.path
         if change.is_submodule and is_checkout(path):
             inner_git = git._replace(folder=path)
-            inner = describe(inner_git, read_status(inner_git), job_ran)
-            untracked += inner.untracked
-            content = inner.source.fingerprint.encode()
+            inner = state_of(inner_git, read_status(inner_git))
+            untracked |= {f"{change.path}/{name}": version for name, version in inner.untracked.items()}
+            content = inner.source.fingerprint.encode() if inner.source else b""
         else:
             content = content_hash(path)
         if not change.has_only_untracked:
@@ -163,21 +155,28 @@ def describe(git: Git, status: Status, job_ran: Period | None = None) -> SourceR
             digest.update(os.fsencode(change.path) + b"\0" + content)
     source = Source(
         head=status.head,
-        dirty=not all(change.has_only_untracked for change in status.changes),
+        dirty=bool(edits),
         fingerprint=digest.hexdigest()[:16],
         branch=status.branch,
         untracked=_untracked_fingerprint(status.folder, untracked, job_ran),
     )
-    return SourceReading(source, untracked, Edition(status.head, edits, _hashes_of_untracked(status)))
+    return CheckoutState(status.head, edits, untracked, source)
 
 
-def _hashes_of_untracked(status: Status) -> dict[str, str]:
-    hashes = {}
-    for name in status.untracked if len(status.untracked) <= MOST_UNTRACKED_KEPT else ():
-        with suppress(OSError):
-            if (status.folder / name).lstat().st_size <= LARGEST_UNTRACKED_READ:
-                hashes[name] = content_hash(status.folder / name).hex()
-    return hashes
+def _version(path: Path, *, may_read: bool) -> str:
+    """Of an untracked file: its hash, or else its size and time. Empty if it is gone."""
+    with suppress(OSError):
+        status = path.lstat()
+        may_read = may_read and status.st_size <= LARGEST_UNTRACKED_READ and os.access(path, os.R_OK)
+        if stat.S_ISREG(status.st_mode) and not may_read:
+            return (b"%d %d" % (status.st_size, status.st_mtime_ns)).hex()
+        return content_hash(path).hex()
+    return ""
+
+
+def has_version(path: Path, version: str) -> bool:
+    """Whether a file that was untracked is still as it was then."""
+    return _version(path, may_read=False) == version or content_hash(path).hex() == version
 
 
 def job_period(started_at: str, finished_at: str | None = None) -> Period:
@@ -194,15 +193,15 @@ def read_checkout(
     environment: Mapping[str, str],
     state_dir: Path | None = None,
     job_ran: Period | None = None,
-) -> SourceReading | None:
+) -> CheckoutState | None:
     """None if it is no git checkout. Raises one of `UNREADABLE` if git fails or the mount hangs."""
     deadline = Deadline(GIT_SECONDS, waiting_for="git status")
 
-    def read() -> SourceReading | None:
+    def read() -> CheckoutState | None:
         if not is_checkout(checkout):
             return None
         git = Git.in_checkout(checkout, environment, deadline)
-        return describe(git, read_status(git, state_dir), job_ran)
+        return state_of(git, read_status(git, state_dir), job_ran)
 
     # A little longer, so that a slow git is killed before this gives up on the thread that waits for it.
     return Deadline(GIT_SECONDS + 2, waiting_for=f"the checkout {checkout}").call(read)
@@ -212,19 +211,12 @@ def _digest_of(head: str | None) -> "hashlib._Hash":
     return hashlib.sha256((head or "(initial)").encode())
 
 
-def _untracked_fingerprint(top: Path, paths: list[Path], job_ran: Period | None) -> str:
+def _untracked_fingerprint(top: Path, untracked: Mapping[str, str], job_ran: Period | None) -> str:
     versions = []
-    for path in sorted(paths):
+    for name in sorted(untracked, key=Path):
         with suppress(OSError):  # deleted since
-            status = path.lstat()
-            if job_ran and job_ran[0] <= status.st_ctime <= job_ran[1]:
-                continue
-            is_small = len(paths) <= MOST_UNTRACKED_READ and status.st_size <= LARGEST_UNTRACKED_READ
-            if stat.S_ISREG(status.st_mode) and not (is_small and os.access(path, os.R_OK)):
-                version = b"%d %d" % (status.st_size, status.st_mtime_ns)
-            else:
-                version = content_hash(path)
-            versions.append(bytes(path).removeprefix(bytes(top)) + b"\0" + version)
+            if not job_ran or not job_ran[0] <= (top / name).lstat().st_ctime <= job_ran[1]:
+                versions.append(b"/%s\0%s" % (bytes(Path(name)), bytes.fromhex(untracked[name])))
     return hashlib.sha256(b"\0".join(versions)).hexdigest()[:16] if versions else ""
 
 

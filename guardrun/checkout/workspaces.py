@@ -12,7 +12,7 @@ from pathlib import Path
 from guardrun.checkout.changes import is_document, is_output
 from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_of, terminated
 from guardrun.checkout.inputs import renew_input
-from guardrun.checkout.others import Others
+from guardrun.checkout.other_checkouts import OtherCheckouts
 from guardrun.checkout.repository import USERS_REFS, Repository, check_floor
 from guardrun.checkout.source import CLOCK_GRAIN
 from guardrun.errors import Refusal
@@ -45,7 +45,7 @@ class SnapshotCheckout:
         )
         self._jobs_git = Git.in_own(self._git_dir, environment, deadline).with_files_in(self._path)
         self._own_git = self._repository.git.with_files_in(self._path).with_index(workspace.index)
-        self._others = Others(request, self._path, environment)
+        self._other_checkouts = OtherCheckouts(request, self._path, environment)
 
     def check_out(self, frozen: Frozen, *, is_cold: bool = False) -> str | None:
         """Returns a file whose absence has cost the workspace its build output."""
@@ -123,7 +123,7 @@ class SnapshotCheckout:
             if name not in names:
                 remove_any(copy)
             elif (checkout / name).exists() and copy.parent.is_dir():
-                renew_input(checkout / name, copy, self._others, self._make_room)
+                renew_input(checkout / name, copy, self._other_checkouts, self._make_room)
         replace_file(listing, json.dumps(names).encode(), sync=False)
 
     def _make_room(self, needed: int) -> None:

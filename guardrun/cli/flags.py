@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from guardrun.config.kinds import BOOLEAN, DURATION, Kind
-from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS
+from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS, RERUN_OPTIONS, Options
 from guardrun.config.settings import DECLARED, GROUPS, flag_for
 
 SETTING = "setting:"
@@ -44,7 +44,7 @@ def add_for(parser: argparse.ArgumentParser) -> None:
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str] = ("lane", "state_dir")) -> None:
-    """Their text is checked later, with that of the files and the variables."""
+    """Adds a flag for each. Their text is checked later, with that of the files and the variables."""
     names = list(names)
     is_long = len(names) > 10
     groups = {title: parser.add_argument_group(title) for title in (GROUPS if is_long else ["settings"])}
@@ -90,7 +90,7 @@ def add_lane_filter(parser: argparse.ArgumentParser, settings: Iterable[str] = (
 def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
     add = parser.add_argument_group("this run").add_argument
     for name in names:
-        kind, meaning = OPTIONS[name]
+        kind, meaning = RERUN_OPTIONS[name]
         if kind is BOOLEAN:
             add(flag_for(name), action="store_true", help=meaning)
         else:
@@ -115,8 +115,8 @@ def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name.removeprefix(SETTING): value for name, value in given if name.startswith(SETTING)}
 
 
-def typed_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in OPTIONS if (value := getattr(arguments, name, None))}
+def typed_options(arguments: argparse.Namespace) -> Options:
+    return Options.of(**{name: getattr(arguments, name, None) for name in Options._fields})
 
 
 def typed_command(arguments: argparse.Namespace) -> list[str]:

@@ -23,6 +23,7 @@ RUN, QUEUE, DISK, TIME, MEMORY, JVM, SOURCE, FILES, RESULTS, HISTORY, AGENTS, RE
     "remote runs",
 )
 FIRST_SETTINGS = ("report", "timeout", "disk_floor", "memory", "jvm_heap", "caches")  # what a newcomer needs
+AUTO = "auto"  # in `report`: the usual places
 VARIABLE_PREFIX = "GUARDRUN_"
 SUBMITTED_QUEUE_TIMEOUT = 24 * HOUR
 LIGHT_CEILINGS = {"jvm_heap": 384 * MIB, "memory": GIB, "memory_reserve": 0, "timeout": 10 * MINUTE}
@@ -178,7 +179,9 @@ class Settings(NamedTuple):
     snapshot: bool = setting(
         False, BOOLEAN, SOURCE, "test a copy of the checkout as it is now, so that you can go on editing")
     allow_changes: bool = setting(
-        False, BOOLEAN, SOURCE, "keep the verdict of a test run whose tracked files change under it")
+        False, BOOLEAN, SOURCE, "keep the verdict of a test run whose source changes under it")
+    may_change: tuple[str, ...] = setting(
+        (), several(GLOB), SOURCE, "files whose changes cost no verdict, as patterns like those of report")
     snapshot_link: tuple[str, ...] = setting(
         (), several(kinds.RELATIVE_PATH), SOURCE,
         "share this ignored path between the checkout and a snapshot's workspace")
@@ -209,7 +212,7 @@ class Settings(NamedTuple):
     artifact: tuple[str, ...] = setting(
         (), several(GLOB), RESULTS, "keep a copy of these files with the run")
     expect_tests: int = setting(
-        1, kinds.count(1), RESULTS, "give no pass unless this many tests are known to have run")
+        1, kinds.count(0), RESULTS, "give no pass unless this many tests are known to have run")
     repeated_rows: str = setting(
         "auto", kinds.choice("auto", "retries", "tests"), RESULTS,
         "what a report's rows with one name are; auto goes by the tool that wrote it")

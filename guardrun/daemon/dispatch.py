@@ -97,6 +97,8 @@ class Dispatcher:
         self._lines, self._waiting, self._to_end, self._first_expiry = {}, {}, [], inf
         for run_id in (run_id for run_id in active if run_id not in admitted):
             entry = reading.entry(run_id)
+            if (not entry or entry.request.is_of_a_later_release) and self._leaves_alone(run_id, watched):
+                continue
             if entry and (run_id in watched or self._waits_on(entry, reading)):
                 self._waiting[run_id] = entry
             else:
@@ -130,6 +132,14 @@ class Dispatcher:
         active = self._queue.active()
         gone = map(self._store.run, self._unfinished.difference(active))
         return sorted([*active, *(run.id for run in gone if self._queue.restore(run))])
+
+    def _leaves_alone(self, run_id: str, watched: set[str]) -> bool:
+        """A later release's run waits for a daemon of that release, and holds nobody up meanwhile."""
+        if (release := self._store.run(run_id).later_release()) and run_id not in watched:
+            self._queue.stand_aside(
+                run_id, Wait(WaitKind.KEEPER, f"it needs the daemon of guardrun {release}")
+            )
+        return release is not None
 
     def _waits_on(self, entry: Entry, reading: Reading) -> bool:
         """Whether a run without a keeper is still to be started. If not, it is housekeeping's."""

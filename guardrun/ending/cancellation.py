@@ -11,10 +11,11 @@ def cancelled(cause: str, signum: int = signal.SIGTERM) -> Breach:
 
 
 def cancelled_by(signum: int) -> Breach:
-    return cancelled(f"cancelled by {signal_name(signum)}", signum)
+    breach = cancelled(f"cancelled by {signal_name(signum)}", signum)
+    return breach._replace(is_on_purpose=signum == signal.SIGINT)
 
 
-CANCEL_REQUESTED = cancelled("cancelled with `guardrun cancel`")
+CANCEL_REQUESTED = cancelled("cancelled with `guardrun cancel`")._replace(is_on_purpose=True)
 
 
 def while_waiting(breach: Breach) -> Breach:

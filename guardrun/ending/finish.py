@@ -1,37 +1,27 @@
-"""From an empty tree to a final record. The supervisor and whoever succeeds it finish a run the same way."""
+"""From an empty tree to a final record, and what follows that. Every watcher finishes a run the same way."""
 
 from collections.abc import Callable
-from functools import partial
 
-from guardrun.checkout.changes import is_bound_to_its_source
-from guardrun.errors import explain
-from guardrun.executor.local.sources import read_again
-from guardrun.host.deadline import Deadline, Overdue
-from guardrun.host.folders import remove_tree
-from guardrun.model import Outcome, Round
-from guardrun.results.verdict import in_doubt, without_verdict
+from guardrun.ending import housekeeping
+from guardrun.ending.hooks import run_hook
+from guardrun.ending.retention import count_finished
+from guardrun.executor.local.announcer import Announcer
+from guardrun.executor.local.environment import remove_private_tmp
+from guardrun.host.caller import Caller
+from guardrun.model import Ending, Outcome, Record, State, Verdict, epoch
+from guardrun.store import durations, hooks
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.nesting import tell_outer_run
 
-CLEAN_UP_SECONDS = 120
 FINISH_SECONDS = 360
 
 
-def finish(claimed: ClaimedRun, ending: Round, release_lock: Callable[[], object]) -> bool:
-    """Give up the turn, and write the final record. False if the record could not be written."""
-    _remove_private_tmp(claimed)
-    has_run = ending.outcome is not Outcome.NOT_STARTED
-    has_source = claimed.record.source or claimed.settings.exact_head  # a record may have lost it
-    if has_run and has_source and not claimed.asked.is_remote:  # a far run checks its own source
-        # The next run need not wait for git, unless the verdict depends on the answer.
-        if not claimed.settings.exact_head:
-            claimed.give_up_turn()
-            release_lock()
-            claimed.queue.wake_all()
-        ending = _check_source(claimed, ending)
-    if not has_run and not claimed.run.has_started_a_process():
+def finish(claimed: ClaimedRun, ending: Ending, release_lock: Callable[[], object]) -> bool:
+    """Write the final record, and give up the turn. False if the record could not be written."""
+    remove_private_tmp(claimed)
+    if ending.outcome is Outcome.NOT_STARTED and not claimed.run.has_started_a_process():
         claimed.processes_counted(claimed.record.processes._replace(proven_empty=True))
-    claimed.finished(ending, has_run=has_run)
+    claimed.finished(ending)
     if claimed.request.inside:
         tell_outer_run(claimed.store.run(claimed.request.inside), claimed.run.id, ending)
     if is_saved := claimed.save():
@@ -45,22 +35,39 @@ def finish(claimed: ClaimedRun, ending: Round, release_lock: Callable[[], object
     return is_saved
 
 
-def _remove_private_tmp(claimed: ClaimedRun) -> None:
-    if folder := claimed.journal.private_tmp:
-        try:
-            Deadline(CLEAN_UP_SECONDS, waiting_for="its removal").call_on_files(partial(remove_tree, folder))
-        except (OSError, Overdue) as error:
-            claimed.note(f"The temporary directory {folder} is still there: {explain(error)}.")
+def wind_up(
+    claimed: ClaimedRun,
+    caller: Caller,
+    announcer: Announcer,
+    deliver: Callable[[Record], str | None],
+    interrupted: Callable[[], bool] = lambda: False,
+) -> None:
+    """Hand the record over, run this run's own hook, and say how it ended.
+
+    The keeper does this, or the supervisor if the keeper is dead.
+    """
+    store, record = claimed.store, claimed.record
+    if record.state is State.FINISHED:
+        _remember_duration(claimed)
+        problems = [deliver(record)]
+        if claimed.settings.on_finish:
+            problems.append(run_hook(store, record, claimed.settings, caller.environment, interrupted))
+        for problem in filter(None, problems):
+            announcer.say(problem)
+        has_old_runs = count_finished(store, [(claimed.run, record, claimed.request)])
+        # Inside another run, housekeeping would be stopped with that run's job. Its keeper will see to it.
+        if (has_old_runs or hooks.unclaimed(store)) and not claimed.request.inside:
+            housekeeping.start(store, caller.environment, claimed.run)
+        announcer.finished(record)
+    announcer.flush()
 
 
-def _check_source(claimed: ClaimedRun, ending: Round) -> Round:
-    change, source = read_again(claimed), claimed.record.source
-    changed = source.changed_during_run if source else None
-    if changed:
-        claimed.note("Tracked files, or the git head, changed during the run.")
-    if claimed.settings.exact_head and changed is not False:
-        problem = "changed during the run" if changed else "could not be checked after the run"
-        return without_verdict(ending, f"exact_head is set, and the source {problem}")
-    if change and is_bound_to_its_source(claimed.asked, has_tests=ending.tests is not None):
-        return in_doubt(ending, f"{change.cause}. {change.remedy}")
-    return ending
+def _remember_duration(claimed: ClaimedRun) -> None:
+    """Only a run that reached a verdict says how long its job takes."""
+    record = claimed.record
+    if record.parts or record.triage:  # their rounds are not the job's usual ones
+        return
+    if record.verdict is not Verdict.NONE and record.started_at and record.finished_at:
+        seconds = epoch(record.finished_at) - epoch(record.started_at)
+        rounds = len(record.rounds) if record.rounds else 1
+        durations.remember(claimed.store, claimed.request.job_key.signature, max(0, seconds) / rounds)

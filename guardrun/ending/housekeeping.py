@@ -50,7 +50,9 @@ def start_recovery(store: Store, run: Run) -> Child:
 
 
 def due_to_end(run: Run, reading: Reading) -> Due | None:
-    """For a run without a keeper."""
+    """Says whether a run without a keeper is to be finished now."""
+    if run.later_release():
+        return None
     entry = reading.entry(run.id)
     if entry is None or batches.is_abandoned(reading.queue.store, entry.request):
         return Due()

@@ -8,7 +8,8 @@ from guardrun.config.settings import Settings
 from guardrun.ending.finish import finish
 from guardrun.ending.retention import count_finished
 from guardrun.errors import Refusal
-from guardrun.executor.local.judging import Rounds
+from guardrun.executor.local.observing import Witness
+from guardrun.executor.local.rounds import Rounds
 from guardrun.executor.local.stop import LISTED_PROCESSES, longest_stop, stop_signal, stop_tree, tally
 from guardrun.experiments.steps import Step
 from guardrun.host.cgroup import JobCgroup
@@ -16,8 +17,7 @@ from guardrun.host.identity import boot_id
 from guardrun.host.survey import carrying
 from guardrun.host.tree import Tree
 from guardrun.model import Breach, ProcessName, Reason, Record, epoch
-from guardrun.results.verdict import stopped as ending_for
-from guardrun.store import accepting, batches, released
+from guardrun.store import accepting, batches
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.events import Events
 from guardrun.store.files import Claim
@@ -64,13 +64,11 @@ def take_over(
 
     if claimed.record.remote and (journal.far_key or journal.round):
         stop_far_side(claimed)
-        finish(claimed, ending_for(why, started=True), release_lock)
+        finish(claimed, why.ending(started=True), release_lock)
         return
-    if originals := released.patch_left_in_checkout(claimed.run.path):
-        claimed.note(f"Its patch may still be in the checkout. The files as they were are in {originals}.")
     rounds = Rounds(claimed)
     if journal.round > len(rounds.played) + 1:  # an earlier round is lost, and the last must not stand for it
-        finish(claimed, ending_for(why, started=True), release_lock)
+        finish(claimed, why.ending(started=True), release_lock)
         return
     if journal.round > len(rounds.played):
         if not has_exited:
@@ -78,7 +76,7 @@ def take_over(
         written_by = journal.job_ended_at and journal.job_ended_at + longest_stop(settings)
         if written_by and journal.released_at:
             written_by = min(written_by, journal.released_at)
-        rounds.close_round(rounds.next_step() or Step(journal.role), written_by=written_by)
+        rounds.close_round(rounds.next_step() or Step(journal.role), Witness(latest_write=written_by))
     cut_short_by = why if rounds.has_begun else journal.breach or why
     finish(claimed, rounds.conclude(cut_short_by if rounds.next_step() else None), release_lock)
 
@@ -107,6 +105,8 @@ def settle(store: Store, run: Run, unstarted_because: Breach | None = None) -> R
     Returns the final record, if this call wrote it.
     """
     queue = Queue(store)
+    if run.later_release():
+        return None
     try:
         claim = run.claim()
     except FileNotFoundError:  # its directory has been deleted

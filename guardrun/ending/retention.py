@@ -17,7 +17,7 @@ from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.folders import disk_usage
 from guardrun.model import Record, epoch
-from guardrun.store import accepting, batches, durations, hooks, lanes
+from guardrun.store import accepting, batches, durations, hooks, lanes, log
 from guardrun.store.lanes import Lane, Limits, Totals
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
@@ -164,8 +164,9 @@ def _trim(
             postponed[record.lane] += run.bulk_size()
             continue
         size = disk_usage(run.path)
+        had_a_log = log.end_of(run) > 0
         run.remove_bulk()
-        if record.usage.log_bytes and TRIMMED not in record.notes:
+        if had_a_log:
             with suppress(OSError):
                 run.save(record._replace(notes=(*record.notes, TRIMMED)), sync=False)
         freed, until = size - disk_usage(run.path), lane.trimmed_until if postponed[record.lane] else run.id

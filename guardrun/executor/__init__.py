@@ -2,13 +2,13 @@
 
 from typing import Protocol
 
-from guardrun.model import Round
+from guardrun.model import Ending
 
 
 class Executor(Protocol):
     """Carries out one admitted run, up to its final record. There are two: `local.turn` and `remote.turn`."""
 
-    async def take(self) -> Round:
+    async def take(self) -> Ending:
         """Take the run's turn, and return its ending."""
 
     def seconds_left(self) -> float:

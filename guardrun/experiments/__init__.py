@@ -1,39 +1,48 @@
 """What a run does with its job: a pure function from the rounds so far to the next step, a module each."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from importlib import import_module
-from typing import Any
+from typing import NamedTuple
 
 from guardrun import codec
-from guardrun.config.settings import Settings, flag_for
+from guardrun.config.settings import flag_for
 from guardrun.errors import Refusal
-from guardrun.experiments.steps import Experiment, NeedsSnapshot, Sources
+from guardrun.experiments.steps import Asked, Experiment, NeedsSnapshot, Sources, Words
+from guardrun.model import Record
 from guardrun.store.request import Design
 
-# Each experiment's module, with the options that ask for it. The first that is asked for is taken.
-_ASKED_BY = {
-    "triage": ("triage",),
-    "prove": ("prove", "fail_first"),
-    "against": ("against",),
-    "repeat": ("repeat",),
-    "parts": ("keep_going", "unfinished"),
-    "once": (),
+
+class Registration(NamedTuple):
+    """What has to be known of an experiment without loading its module."""
+
+    asked_by: tuple[str, ...]  # options
+    finding: str | None = None  # the field of `Findings` that its module's `describe` puts in words
+
+
+# By module. The first that is asked for is taken.
+_EXPERIMENTS = {
+    "triage": Registration(("triage",), "triage"),
+    "prove": Registration(("prove", "fail_first"), "proof"),
+    "against": Registration(("against",), "comparison"),
+    "repeat": Registration(("repeat",)),
+    "parts": Registration(("keep_going", "unfinished"), "parts"),
+    "once": Registration(()),
 }
 EXPERIMENT_OPTIONS = (
-    *(name for names in _ASKED_BY.values() for name in names),
+    *(name for one in _EXPERIMENTS.values() for name in one.asked_by),
     "expect_fail",
     "expect_message",
 )
 
 
-def asked_for(options: Mapping[str, Any], settings: Settings) -> Experiment:
+def asked_for(asked: Asked) -> Experiment:
     """Refuses options that do not go together."""
-    kind = next(kind for kind, names in _ASKED_BY.items() if not names or any(map(options.get, names)))
-    taken = _class_of(kind).takes()
-    for name in EXPERIMENT_OPTIONS:
-        if options.get(name) and name not in taken:
-            raise Refusal(_why_not(name, [flag for flag in _ASKED_BY[kind] if options.get(flag)]))
-    return _class_of(kind).of(options, settings)
+    given = asked.options.given
+    kind = next(kind for kind, one in _EXPERIMENTS.items() if not one.asked_by or given(*one.asked_by))
+    for name in given(*EXPERIMENT_OPTIONS):
+        if name not in _class_of(kind).takes():
+            raise Refusal(_why_not(name, given(*_EXPERIMENTS[kind].asked_by)))
+    return _class_of(kind).of(asked)
 
 
 def _why_not(option: str, asking: list[str]) -> str:
@@ -41,8 +50,14 @@ def _why_not(option: str, asking: list[str]) -> str:
         return (
             f"{flag_for(option)} does not go with {flag_for(asking[0])}. Leave it out, or make them two runs."
         )
-    takers = [names[0] for kind, names in _ASKED_BY.items() if names and option in _class_of(kind).takes()]
+    takers = [one.asked_by[0] for kind, one in _EXPERIMENTS.items() if option in _class_of(kind).takes()]
     return f"{flag_for(option)} needs {' or '.join(map(flag_for, takers))}. Add that, or leave it out."
+
+
+def words_for_findings(record: Record) -> Iterator[Words]:
+    for kind, one in _EXPERIMENTS.items():
+        if one.finding and getattr(record.findings, one.finding):
+            yield import_module(f"{__name__}.{kind}").describe(record)
 
 
 def design_of(experiment: Experiment) -> Design:
@@ -63,7 +78,7 @@ def goes_by_tests(design: Design) -> bool:
 
 
 def with_sources(design: Design, sources: Sources) -> Design:
-    """With the other versions of the source that it needs."""
+    """Gives it the other versions of the source that it needs."""
     experiment = experiment_of(design)
     return design_of(experiment.with_sources(sources)) if isinstance(experiment, NeedsSnapshot) else design
 

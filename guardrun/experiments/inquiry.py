@@ -10,7 +10,7 @@ from guardrun.model import Cause, CauseKind, Comparison, Role, Verdict
 from guardrun.results.comparison import compare, sides
 from guardrun.results.dialects.traces import describe, fail_alike, likeness
 from guardrun.results.table import Result, Status, Table
-from guardrun.store.snapshots import Bench, Frozen
+from guardrun.store.snapshots import Frozen, WorkspaceKind
 from guardrun.tools.selection import Selection
 from guardrun.words import counted
 
@@ -42,7 +42,7 @@ class Inquiry:
 
     def comparison(self, base_name: str) -> Comparison | None:
         """Of the failed tests alone, if the base has given an answer for all of them."""
-        if not self._base or not self._on_base or not self._on_base.has_verdict:
+        if not self._base or not self._on_base or not self._on_base.is_evidence:
             return None
         if any(_answer(self._on_base, test) is None for test in self._failed):
             return None
@@ -64,7 +64,11 @@ class Inquiry:
     def _step(self, tests: Sequence[Result], title: str, source: Frozen | None = None) -> Step:
         selection = Selection(tuple(map(self._table.chosen, tests)), is_same_source=source is None)
         return Step(
-            Role.TRIAGE, source, Bench.BASE if source else Bench.OWN, f"Triage, {title}", selection=selection
+            Role.TRIAGE,
+            source,
+            WorkspaceKind.BASE if source else WorkspaceKind.OWN,
+            f"Triage, {title}",
+            selection=selection,
         )
 
     # Is it flaky?
@@ -172,7 +176,7 @@ def _stand_ins(failed: Sequence[Result]) -> dict[Result, Result]:
 
 def _answer(played: Played, test: Result) -> Result | None:
     """Its result in that round. Where the round has passed without it, that source lacks the test."""
-    if not played.has_verdict:
+    if not played.is_evidence:
         return None
     table = played.table.by_id if test.id else played.table
     found = table.worst.get(test.id) or played.table.worst.get(test.name)
@@ -187,7 +191,7 @@ def _only_others_failed(played: Played) -> bool:
     """Only tests that were asked for. A file that does not load, or a broken build, could hide any test."""
     asked = {test.id or test.name for test in (played.step.selection or Selection()).only or ()}
     failed, tests = played.table.by_id.failed.values(), played.table.counts
-    is_whole = bool(failed) and not tests.unfinished and not played.ending.build_error
+    is_whole = bool(failed) and not tests.unfinished and not played.round.build_error
     return is_whole and all(test.id in asked or test.name in asked for test in failed)
 
 
@@ -200,7 +204,7 @@ def _has_failed(played: Played, test: Result) -> bool | None:
     found = _answer(played, test)
     if found and found.status is Status.filtered and test.status is Status.errored and played.table.passed:
         return False
-    return None if found is None or found.status <= Status.skipped else _is_bad(found)
+    return None if found is None or found.status < Status.passed else _is_bad(found)
 
 
 def _fails_as_now(there: Result | None, now: Result, on_base: Result) -> bool | None:

@@ -11,6 +11,7 @@ from guardrun.config.kinds import PATTERN
 from guardrun.errors import Refusal
 from guardrun.experiments.steps import Played, Sources
 from guardrun.model import Exit, Proof, Round, Trial, Verdict
+from guardrun.results.believed import believed
 from guardrun.results.dialects.traces import describe
 from guardrun.results.table import Result, aligned, is_named
 from guardrun.store.snapshots import Frozen
@@ -66,11 +67,11 @@ class Mutant(NamedTuple):
         return f"on the code of {self.name}" if self.is_old_code else "with the patch applied"
 
     def what_went_red(self, names: Sequence[str]) -> str:
-        if self.is_old_code:
+        if self.is_old_code and names:
             return f"{counted(len(names), 'test')} went red {self.when} ({listed(names, NAMED_TESTS)})"
         if names:
             return f"the patch breaks {listed(names, NAMED_TESTS)}"
-        return "the job fails with the patch (only report could show that a test did)"
+        return f"the job fails {self.when}, and says what {self.expect_message!r} matches"
 
     def is_expected(self, test: Result) -> bool:
         is_the_test = not self.expect_fail or is_named(test.name, self.expect_fail)
@@ -99,60 +100,80 @@ def _said_by(test: Result) -> str:
     return "\n".join([test.message, *(errors or [trace])])[:SEARCHED_TEXT]
 
 
-def judged(mutant: Mutant, own: Played, played: Played) -> Round:
-    """A mutant's round, with the verdict `fail` only if it is red for a good reason."""
+class Attempt(NamedTuple):
+    """What one round has made of a mutant."""
+
+    round: Round  # with the tests that went red
+    objection: str = ""  # why it is no proof
+    assertion: str = ""  # what went red
+
+
+def attempt_of(mutant: Mutant, own: Played, played: Played) -> Attempt:
+    """`own` is a round on the run's own source, which has passed."""
     ending = played.ending
     if ending.was_stopped:
-        return ending
-    before, after = aligned([own.table, played.table])
+        return Attempt(played.round, ending.message.rstrip("."))
+    before, after = aligned([own.table, believed(played.table, ending)])
     unbuilt = _UNRESOLVED if mutant.is_old_code else _NOT_PARSED
     broken = [test for key, test in (after.failed | after.crashed).items() if key in before.passed]
     red = [test for test in broken if not unbuilt.search(f"{test.detail.type} {test.message}")]
     red.sort(key=lambda test: (not mutant.is_expected(test), test.name))
-    names = tuple(sorted(test.name for test in red))
-    ending = ending._replace(
-        proof=Proof(names),
-        failures=(
-            *map(describe, red[:1]),
-            *(one for one in ending.failures if not red or one.test != red[0].name),
-        ),
+    others = (one for one in ending.failures if not red or one.test != red[0].name)
+    with_red = played.round._replace(
+        proof=Proof(tuple(sorted(test.name for test in red))),
+        ending=ending._replace(failures=(*map(describe, red[:1]), *others)),
     )
     if ending.verdict is Verdict.PASS:
-        return ending._replace(message=f"the job still passes {mutant.when}")
-    if doubt := _doubt_about(mutant, own, ending, red):
-        return ending._replace(verdict=Verdict.NONE, message=doubt)
-    return ending._replace(message=mutant.what_went_red(names))
+        return Attempt(with_red, f"the job still passes {mutant.when}")
+    if not played.is_evidence or ending.job.status in (Exit.NOT_EXECUTABLE, Exit.NOT_FOUND):
+        why = ending.doubts[0].cause if ending.doubts else ending.message.rstrip(".")
+        return Attempt(with_red, f"the job does not pass {mutant.when}, but {why}")
+    if red:
+        return Attempt(with_red, _objection_to_tests(mutant, red), red[0].message)
+    return Attempt(
+        with_red, _objection_without_a_red_test(mutant, own, played.round), played.round.matched_line or ""
+    )
 
 
-def _doubt_about(mutant: Mutant, own: Played, ending: Round, red: Sequence[Result]) -> str | None:
-    """Why a mutant's round that did not pass is no proof either."""
-    when, expected, names = mutant.when, mutant.expect_fail, [test.name for test in red]
-    if mutant.is_old_code and not red:
-        return (
-            f"the job does not pass {when}, but no report shows a test that ran there and went red. "
-            f"A test that only fails to compile on the old code is no proof. {ending.message.rstrip('.')}"
-        )
-    if ending.verdict is Verdict.NONE or ending.job.status in (Exit.NOT_EXECUTABLE, Exit.NOT_FOUND):
-        return f"no test is known to have run {when}. {ending.message.rstrip('.')}"
-    if own.ending.tests and not red:
-        return "no test that passed without the patch fails with it, so it may only break the build"
-    if ending.build_error and not red:
-        return f"the patch only breaks the build ({ending.build_error})"
+def _objection_to_tests(mutant: Mutant, red: Sequence[Result]) -> str:
+    when, expected = mutant.when, mutant.expect_fail
     meant = [test for test in red if not expected or is_named(test.name, expected)]
-    if expected and not meant:
-        return f"{expected} was not among the tests that failed {when} ({listed(names, NAMED_TESTS)})"
-    if mutant.expect_message and not any(map(mutant.is_expected, meant)):
-        said = f"{meant[0].name} says {meant[0].message!r}" if meant else "no test's failure is known"
-        return f"no failure {when} matches {mutant.expect_message!r}: {said}"
-    return None
+    if not meant:
+        names = listed([test.name for test in red], NAMED_TESTS)
+        return f"{expected} was not among the tests that failed {when} ({names})"
+    if not any(map(mutant.is_expected, meant)):
+        return (
+            f"no failure {when} matches {mutant.expect_message!r}: {meant[0].name} says {meant[0].message!r}"
+        )
+    return ""
 
 
-def trial_of(mutant: Mutant, rounds: Sequence[Round], repeat: int) -> Trial:
-    """Of the rounds that `judged` has returned."""
-    red_rounds = sum(one.verdict is Verdict.FAIL for one in rounds)
-    red = sorted({test for one in rounds if one.proof for test in one.proof.red})
-    assertion = next((one.failures[0].message for one in rounds if one.proof and one.proof.red), "")
-    remark = next((one.message.rstrip(".") for one in rounds if one.verdict is not Verdict.FAIL), "")
+def _objection_without_a_red_test(mutant: Mutant, own: Played, failed: Round) -> str:
+    """Any broken import fails a job. Where no test is known, only the job's words can show more than that."""
+    when = mutant.when
+    if failed.build_error:
+        return f"the job only fails to build {when} ({failed.build_error}), which is no proof"
+    if own.ending.tests or mutant.expect_fail:
+        return (
+            f"no test that passed on your source went red {when}, so the job may only fail to build or load"
+        )
+    if not mutant.expect_message:
+        return f"the job fails {when}, but no test is known to. Say with --expect-message what it must print"
+    return (
+        ""
+        if failed.matched_line is not None
+        else f"no line of output {when} matches {mutant.expect_message!r}"
+    )
+
+
+def trial_of(mutant: Mutant, attempts: Sequence[Attempt], repeat: int) -> Trial:
+    red_rounds = sum(not one.objection for one in attempts)
+    red = sorted({test for one in attempts if one.round.proof for test in one.round.proof.red})
+    assertion = next(filter(None, (one.assertion for one in attempts)), "")
+    remark = next(filter(None, (one.objection for one in attempts)), "")
     if remark and red_rounds:
-        remark += f", in {len(rounds) - red_rounds:,} of {len(rounds):,} rounds"
-    return Trial(mutant.name, len(rounds), red_rounds, tuple(red), red_rounds == repeat, assertion, remark)
+        remark += f", in {len(attempts) - red_rounds:,} of {len(attempts):,} rounds"
+    survived = bool(attempts) and all(one.round.verdict is Verdict.PASS for one in attempts)
+    return Trial(
+        mutant.name, len(attempts), red_rounds, tuple(red), red_rounds == repeat, assertion, remark, survived
+    )

@@ -1,10 +1,9 @@
 """The job runs once."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
-from guardrun.config.settings import Settings
-from guardrun.experiments.steps import Conclusion, Played, Step
+from guardrun.experiments.steps import Asked, Conclusion, Played, Step
 from guardrun.model import Breach
 
 
@@ -14,7 +13,7 @@ class Once(NamedTuple):
         return ()
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], settings: Settings) -> Self:
+    def of(cls, asked: Asked) -> Self:
         return cls()
 
     @property

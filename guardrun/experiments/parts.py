@@ -1,14 +1,14 @@
 """`--keep-going` and `rerun --unfinished`: each round runs the tests that have no result yet."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
-from guardrun.config.settings import Settings
-from guardrun.experiments.steps import Conclusion, Played, Step
-from guardrun.model import Breach, Exit, Role, Round, Verdict
+from guardrun.experiments.steps import Asked, Conclusion, Played, Step, Words, cut_short
+from guardrun.model import Breach, DoubtKind, Ending, Exit, Findings, Record, Role, Verdict
+from guardrun.results.judge import weigh
 from guardrun.results.parts import ending_of_whole, parts_of, the_rest, whole, with_part
-from guardrun.results.table import Table
-from guardrun.results.verdict import stopped
+from guardrun.results.table import Table, part_name
+from guardrun.words import counted
 
 MOST_PARTS = 1000
 
@@ -23,9 +23,8 @@ class Parts(NamedTuple):
         return "keep_going", "unfinished"
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], settings: Settings) -> Self:
-        expected = 0 if options.get("shard") else settings.expect_tests if settings.report else 1
-        return cls(bool(options.get("keep_going")), bool(options.get("unfinished")), expected)
+    def of(cls, asked: Asked) -> Self:
+        return cls(asked.options.keep_going, asked.options.unfinished, asked.expect_tests)
 
     @property
     def rounds(self) -> int:
@@ -33,12 +32,12 @@ class Parts(NamedTuple):
 
     def next_step(self, played: Sequence[Played]) -> Step | None:
         if not played:
-            return Step(Role.EARLIER if self.unfinished else Role.OWN)
+            return Step(Role.EARLIER if self.unfinished else Role.OWN, goes_on=self.keep_going)
         if played[-1].step.role is not Role.EARLIER and not self._goes_on(played):
             return None
         # Where the runner takes no ids, the run's own command names the rest.
         rest = the_rest(table) if (table := table_of(played)).takes_ids else None
-        return Step(title=f"Part {len(played) + 1}", selection=rest)
+        return Step(title=f"Part {len(played) + 1}", selection=rest, is_part=True)
 
     def _goes_on(self, played: Sequence[Played]) -> bool:
         last = played[-1]
@@ -51,37 +50,40 @@ class Parts(NamedTuple):
     def conclude(self, played: Sequence[Played], breach: Breach | None) -> Conclusion:
         if len(played) == 1 and not breach:
             return Conclusion(played[0].ending)
-        table, last = table_of(played), played[-1].ending
-        if breach:
-            last = stopped(breach, started=True)._replace(job=last.job)
-        ending = ending_of_whole(table, [last], self.expect_tests)
-        if not breach and last.verdict is Verdict.PASS and ending.verdict is Verdict.NONE:
+        table, endings = table_of(played), [one.ending for one in played]
+        *earlier, last = [*endings, cut_short(played, breach).ending] if breach else endings
+        ending = ending_of_whole(table, [last], earlier, self.expect_tests)
+        if last.verdict is Verdict.PASS and [one.kind for one in ending.doubts or ()][:1] == [
+            DoubtKind.UNFINISHED
+        ]:
             ending = _as_it_got_stuck(ending, [one.ending for one in played if one.step.role is Role.OWN])
-        places = {hung.test: hung.where for one in played for hung in one.ending.hung}
-        hung = tuple(one._replace(where=one.where or places.get(one.test)) for one in ending.hung)
-        return Conclusion(ending._replace(hung=hung), {"parts": parts_of(table)})
+        return Conclusion(ending, Findings(parts=parts_of(table)))
 
 
 def table_of(played: Sequence[Played]) -> Table:
     if len(played) == 1:
         return played[0].table
-    return whole([with_part(one.table, one.ending.number) for one in played])
+    return whole([with_part(one.table, one.round.number) for one in played])
 
 
-def _as_it_got_stuck(ending: Round, own: Sequence[Round]) -> Round:
+def _as_it_got_stuck(whole: Ending, own: Sequence[Ending]) -> Ending:
     """A run that has gone on ends as it would have without that: as a crash, or else as a hang."""
     stuck = [one for one in own if one.cut_off and one.exit_code != Exit.OK]
     if not stuck:
-        return ending
+        return whole
     first = max(stuck, key=lambda one: one.verdict is Verdict.FAIL)
     message = f"{first.message} guardrun went on, and the rest of the suite passed."
-    return first._replace(
-        message=message,
-        tests=ending.tests,
-        failures=ending.failures,
-        hung=ending.hung,
-        cut_off=ending.cut_off,
+    claim = first._replace(
+        message=message, tests=whole.tests, failures=whole.failures, hung=whole.hung, cut_off=whole.cut_off
     )
+    return weigh(claim, whole.doubts or ())
+
+
+def describe(record: Record) -> Words:
+    details = [
+        ("Parts", f"In {part_name(one.run, one.round)}: {one.tests.in_words()}") for one in record.parts
+    ]
+    return Words(tags=[f"in {counted(len(record.parts), 'part')}"], details=details)
 
 
 EXPERIMENT = Parts

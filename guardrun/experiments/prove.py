@@ -1,13 +1,37 @@
 """`--prove` and `--fail-first`: the job must pass, go red on each mutant, and pass again."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
-from guardrun.config.settings import Settings
-from guardrun.experiments.mutants import NAMED_TESTS, Mutant, judged, trial_of
-from guardrun.experiments.steps import Conclusion, Played, Script, Sources, Step, cut_short, replay
-from guardrun.model import Breach, Exit, Proof, Role, Round, TestChanges, Trial, Verdict
-from guardrun.store.snapshots import Bench
+from guardrun.experiments.mutants import NAMED_TESTS, Attempt, Mutant, attempt_of, trial_of
+from guardrun.experiments.steps import (
+    Asked,
+    Conclusion,
+    Played,
+    Script,
+    Sources,
+    Step,
+    Words,
+    cut_short,
+    replay,
+)
+from guardrun.model import (
+    Breach,
+    Doubt,
+    DoubtKind,
+    Ending,
+    Exit,
+    Findings,
+    Proof,
+    Record,
+    Role,
+    TestChanges,
+    Trial,
+    Verdict,
+)
+from guardrun.results.judge import weigh
+from guardrun.store.snapshots import WorkspaceKind
+from guardrun.words import counted, listed
 
 Deciding = list[list[Played]]  # for each mutant that has been begun, the rounds that decide on it
 
@@ -22,15 +46,13 @@ class Prove(NamedTuple):
         return "prove", "fail_first", "expect_fail", "expect_message", "repeat", "keep_going"
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], settings: Settings) -> Self:
-        """The option `prove` has each patch's name and content."""
-        expecting = Mutant(
-            "", expect_fail=options.get("expect_fail"), expect_message=options.get("expect_message")
-        )
-        mutants = [expecting.with_patch(name, patch) for name, patch in options.get("prove", ())]
-        if revision := options.get("fail_first"):
-            mutants.insert(0, expecting._replace(name=revision, is_old_code=True))
-        return cls(tuple(mutants), options.get("repeat") or 1)
+    def of(cls, asked: Asked) -> Self:
+        options = asked.options
+        expecting = Mutant("", expect_fail=options.expect_fail, expect_message=options.expect_message)
+        mutants = [expecting.with_patch(name, patch) for name, patch in asked.patches]
+        if options.fail_first:
+            mutants.insert(0, expecting._replace(name=options.fail_first, is_old_code=True))
+        return cls(tuple(mutants), options.repeat or 1)
 
     @property
     def rounds(self) -> int:
@@ -46,70 +68,115 @@ class Prove(NamedTuple):
         return step and step._replace(title=f"Round {number}, {step.title}", number=number)
 
     def _script(self, deciding: Deciding) -> Script:
+        has_passed_cold = False
         for _ in range(self.repeat):
-            if (yield Step(title="on your source")).ending.verdict is not Verdict.PASS:
+            if (own := (yield Step(title="on your source"))).ending.verdict is not Verdict.PASS:
                 return
+            has_passed_cold |= own.round.cold
         for mutant in self.mutants:
             rounds: list[Played] = []
             deciding.append(rounds)
-            step = Step(Role.MUTANT, mutant.source, title=f"on {mutant.name}")
+            step = Step(Role.MUTANT, mutant.source, title=f"on {mutant.name}", sought=mutant.expect_message)
             for _ in range(self.repeat):
                 rounds.append((yield step))
             if all(one.ending.verdict is Verdict.PASS for one in rounds):
                 # A build's cache may have kept the code from before the mutant.
                 rounds.clear()
-                step = step._replace(bench=Bench.COLD, title=f"on {mutant.name}, in a cold workspace")
+                step = step._replace(
+                    workspace_kind=WorkspaceKind.COLD, title=f"on {mutant.name}, in a cold workspace"
+                )
                 for number in range(self.repeat):
                     rounds.append((yield step._replace(is_cold=not number)))
-        yield Step(title="on your source again")
+        cold = [one for rounds in deciding for one in rounds if one.round.cold]
+        if not has_passed_cold and any(one.ending.verdict is Verdict.FAIL for one in cold):
+            # Any source may fail there, for want of what an earlier build has left.
+            yield Step(
+                workspace_kind=WorkspaceKind.COLD, title="on your source, in a cold workspace", is_cold=True
+            )
+        else:
+            yield Step(title="on your source again")
 
     def conclude(self, played: Sequence[Played], breach: Breach | None) -> Conclusion:
         deciding: Deciding = []
         replay(self._script(deciding), played)
-        endings, trials = {one.ending.number: one.ending for one in played}, []
-        of_mutants: list[list[Round]] = []
-        for mutant, rounds in zip(self.mutants, deciding, strict=False):
-            of_mutants.append([judged(mutant, played[0], one) for one in rounds])
-            trials.append(trial_of(mutant, of_mutants[-1], self.repeat))
-            endings |= {one.number: one for one in of_mutants[-1]}
-        red = tuple(sorted({test for trial in trials for test in trial.red}))
-        findings = {
-            "proof": Proof(red, tuple(trials)) if trials else None,
-            "rounds": tuple(endings.values()),
-            "test_changes": self.test_changes,
+        of_mutants = [
+            [attempt_of(mutant, played[0], one) for one in rounds]
+            for mutant, rounds in zip(self.mutants, deciding, strict=False)
+        ]
+        trials = [
+            trial_of(mutant, some, self.repeat)
+            for mutant, some in zip(self.mutants, of_mutants, strict=False)
+        ]
+        if played[-1].step.role is Role.OWN and played[-1].step.is_cold and not _has_passed(played[-1]):
+            trials = [_unless_cold(*pair) for pair in zip(trials, of_mutants, strict=True)]
+        attempts = [one for some in of_mutants for one in some]
+        rounds = {one.round.number: one.round for one in played} | {
+            one.round.number: one.round for one in attempts
         }
-        if breach:
-            return cut_short(played, breach)._replace(findings=findings)
-        unproved = [one for rounds in of_mutants for one in rounds if one.verdict is not Verdict.FAIL]
-        return Conclusion(self._ending(played[-1].ending, trials, unproved), findings)
+        red = tuple(sorted({test for trial in trials for test in trial.red}))
+        findings = Findings(
+            proof=Proof(red, tuple(trials)) if trials else None, test_changes=self.test_changes
+        )
+        ending = cut_short(played, breach).ending if breach else self._ending(played[-1], trials, attempts)
+        return Conclusion(ending, findings, tuple(rounds.values()))
 
-    def _ending(self, last: Round, trials: Sequence[Trial], unproved: Sequence[Round]) -> Round:
-        """`last` is a round on the run's own source. `unproved` are the mutants' rounds that were not red."""
-        if last.verdict is Verdict.PASS and not unproved:
-            return last._replace(
-                message=f"Proved: the job passes, {self._what_went_red(trials)}, and it passes once restored."
-            )
-        # A survivor says more than a round without a verdict.
-        deciding = max(unproved, key=lambda one: one.verdict is Verdict.PASS, default=last)
-        if deciding.was_stopped:
-            return deciding._replace(message=f"Round {deciding.number}: {deciding.message}")
-        if unproved:
-            named = len(trials) > 1
-            causes = [f"{trial.name}: " * named + trial.remark for trial in trials if not trial.proved]
-            cause = f"{'; '.join(causes[:NAMED_TESTS])}."
-        elif trials:
-            cause = f"the job does not pass with the files restored. {last.message}"
+    def _ending(self, last: Played, trials: Sequence[Trial], attempts: Sequence[Attempt]) -> Ending:
+        """`last` is a round on the run's own source."""
+        unproved = [one.round for one in attempts if one.objection]
+        if _has_passed(last) and not unproved:
+            message = f"Proved: the job passes, {self._what_went_red(trials)}, and it passes once restored."
+            return last.ending._replace(message=message)
+        # A survivor says more than a round that could not be judged.
+        deciding = max(unproved, key=lambda one: one.verdict is Verdict.PASS, default=last.round)
+        if deciding.ending.was_stopped:
+            return deciding.ending._replace(message=f"Round {deciding.number}: {deciding.message}")
+        remarks = [
+            f"{trial.name}: " * (len(trials) > 1) + trial.remark for trial in trials if not trial.proved
+        ]
+        where = "with the files restored" if trials else "on your source"
+        cause = "; ".join(remarks[:NAMED_TESTS]) or f"the job does not pass {where}. {last.ending.message}"
+        cause = cause.rstrip(".")
+        is_refuted = (
+            deciding.verdict is Verdict.PASS if unproved else deciding.verdict is Verdict.FAIL and not remarks
+        )
+        if is_refuted:
+            ending = deciding.ending._replace(verdict=Verdict.FAIL)
         else:
-            where = "on your source" if self.mutants[0].is_old_code else "without the patch"
-            cause = f"the job does not pass {where}. {last.message}"
-        verdict = Verdict.NONE if deciding.verdict is Verdict.NONE else Verdict.FAIL
-        return deciding._replace(verdict=verdict, exit_code=Exit.FAILED, message=f"Not proved: {cause}")
+            doubt = Doubt(DoubtKind.NOT_PROVED, cause, f"See round {deciding.number} in `guardrun show`")
+            claim = deciding.ending._replace(verdict=Verdict.PASS, doubts=())
+            ending = weigh(claim, (doubt, *(deciding.doubts or ())))
+        return ending._replace(exit_code=Exit.FAILED, message=f"Not proved: {cause}.")
 
     def _what_went_red(self, trials: Sequence[Trial]) -> str:
         always = f" in each of {self.repeat:,} rounds" * (self.repeat > 1)
         if len(trials) > 1:
             return f"it goes red on all {len(trials):,} mutants{always}"
         return self.mutants[0].what_went_red(trials[0].red) + always
+
+
+def _has_passed(played: Played) -> bool:
+    return played.ending.verdict is Verdict.PASS
+
+
+def _unless_cold(trial: Trial, attempts: Sequence[Attempt]) -> Trial:
+    """For a proof whose own source has not passed in a cold workspace."""
+    if not trial.proved or not any(one.round.cold for one in attempts):
+        return trial
+    remark = "it went red only in a cold workspace, where your own source does not pass either"
+    return trial._replace(proved=False, remark=remark)
+
+
+def describe(record: Record) -> Words:
+    assert record.proof
+    lines = [
+        f"{trial.name}: {trial.result}, red in {trial.red_rounds} of {counted(trial.rounds, 'round')}"
+        + (f" ({listed(trial.red, NAMED_TESTS)})" if trial.red else "")
+        for trial in record.proof.mutants
+    ]
+    red = [("Went red", listed(record.proof.red, 2 * NAMED_TESTS))] if record.proof.red else []
+    return Words(
+        summary=lines if len(lines) > 1 else (), details=[*(("Mutants", line) for line in lines), *red]
+    )
 
 
 EXPERIMENT = Prove

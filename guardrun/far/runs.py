@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from guardrun import __version__
 from guardrun.api.context import Context
-from guardrun.api.run import Plan, accept
+from guardrun.api.requests import Plan
+from guardrun.api.run import accept
 from guardrun.config.home import home_of
 from guardrun.config.settings import Settings, variable_for
 from guardrun.errors import Refusal
@@ -63,12 +65,13 @@ def _plan(context: Context, key: Key, order: Order) -> Plan:
         temp_dir=environment.get("TMPDIR"),
         key=key.text,
         log_only=True,
+        release=__version__,
         variables=lasting_variables(environment),
     )
     require_agent(request.settings)
     assert request.snapshot
     files = {name: order.files[name].encode() for name in GIVEN_FILES if name in order.files}
-    return Plan(request, Caller(environment, request.umask), files, request.snapshot.source)
+    return Plan(request, Caller(environment, request.umask), files)
 
 
 def _settings(context: Context, order: Order) -> Settings:

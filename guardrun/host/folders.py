@@ -1,56 +1,15 @@
-"""Searches, measures and removes directory trees, never through a symbolic link."""
+"""Measures and removes directory trees, never through a symbolic link."""
 
-import errno
-import fnmatch
-import glob
 import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from guardrun.host.mounts import mounts
 
 SCRATCH = ("__pycache__", ".cache", ".vite", ".vite-temp")  # written by each use of what is around them
-
-
-def expand(
-    pattern: str, root: Path, on_error: Callable[[OSError], object] = lambda _: None
-) -> Iterator[Path]:
-    """As bash's globstar does. Python's own ** follows links, and two that form loops keep it for ever.
-
-    `on_error` hears of each folder that is there and cannot be searched.
-    """
-    parts = Path(pattern).parts
-    if parts[-1:] == ("**",):
-        parts += ("*",)
-    pending = [(root, parts)]
-    while pending:
-        path, parts = pending.pop()
-        try:
-            if not parts:
-                path.lstat()
-                yield path
-            elif not glob.has_magic(parts[0]):
-                pending.append((path / parts[0], parts[1:]))
-            else:
-                pending += reversed(_steps(path, parts))
-        except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG):
-                on_error(error)
-
-
-def _steps(folder: Path, parts: tuple[str, ...]) -> list[tuple[Path, tuple[str, ...]]]:
-    """Where a pattern whose first part has a wildcard leads from a folder, and what is left of it there."""
-    first, rest = parts[0], parts[1:]
-    with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if first.startswith(".") or not entry.name.startswith(".")]
-    if first == "**":
-        subfolders = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-        return [(folder, rest), *((folder / name, parts) for name in subfolders)]
-    return [(folder / name, rest) for name in sorted(fnmatch.filter((e.name for e in entries), first))]
 
 
 def disk_usage(folder: Path) -> int:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import pwd
 import stat
 import threading
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from guardrun.errors import Refusal, explain
+from guardrun.host import lock
 from guardrun.host.identity import Process, lineage, namespace, read_proc, read_process
 from guardrun.host.threads import threads
 
@@ -225,3 +227,20 @@ def _descriptors_on(pid: int, file: os.stat_result) -> list[int]:
                 if os.path.samestat(os.stat(f"/proc/{pid}/fd/{name}"), file):
                     found.append(int(name))
     return found
+
+
+def other_account_using(lock_file: Path, *, is_held: bool) -> str | None:
+    """The name of another account that holds the lock, or else that made its file."""
+    owners = []
+    with suppress(OSError):
+        if is_held and (holder := lock.holder(lock_file)):
+            owners.append(os.stat(f"/proc/{holder.pid}").st_uid)
+        owners.append(lock_file.stat().st_uid)
+    return next((_name_of(uid) for uid in owners if uid != os.geteuid()), None)
+
+
+def _name_of(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"

@@ -10,6 +10,7 @@ from guardrun.results.table import Result, Table, aligned
 from guardrun.words import counted, listed
 
 NAMED_TESTS = 5
+SHOWN_TESTS = 20
 
 
 class Side(NamedTuple):
@@ -32,7 +33,7 @@ class Side(NamedTuple):
 
 
 def sides(base: Sequence[Table], mine: Sequence[Table]) -> tuple[Side, Side]:
-    """Of each side's rounds."""
+    """Takes the tables of each side's rounds."""
     tables = aligned([*base, *mine])
     return Side.of(tables[: len(base)]), Side.of(tables[len(base) :])
 
@@ -103,3 +104,27 @@ def with_commit(name: str, commit: str | None) -> str:
 
 def _verb(tests: Sequence[str], one: str, several: str) -> str:
     return one if len(tests) == 1 else several
+
+
+def rate_lines(comparison: Comparison) -> list[str]:
+    """Says, for --repeat, how often each test failed on either side."""
+    lines = []
+    for test, failures, runs, base_failures, base_runs in comparison.rates[:SHOWN_TESTS]:
+        here = f"failed {failures:,} of {runs:,} times here" if runs else "did not run here"
+        there = f"{base_failures:,} of {base_runs:,}" if base_runs else "did not run"
+        lines.append(f"{test} {here}, and {there} on {comparison.base_name}")
+    if len(comparison.rates) > SHOWN_TESTS:
+        lines.append(f"… and {len(comparison.rates) - SHOWN_TESTS:,} more")
+    return lines
+
+
+def lists_of(comparison: Comparison) -> dict[str, tuple[str, ...]]:
+    """Its lists that are not empty, under their headings."""
+    lists = {
+        "New": comparison.new,
+        "On base": comparison.also_on_base,
+        "Differs": comparison.differs,
+        "Fixed": comparison.fixed,
+        "Not run": comparison.not_run,
+    }
+    return {heading: tests for heading, tests in lists.items() if tests}

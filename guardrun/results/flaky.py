@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
-from guardrun.model import Record, Tests, failures_in
-from guardrun.results.rounds import OwnRound, completed_rounds
+from guardrun.model import Record, lists_every_failure
+from guardrun.results.believed import Results, believed_rounds
 from guardrun.results.table import Table
 from guardrun.store.state import Store
 
@@ -19,13 +19,8 @@ class FlakyTest(NamedTuple):
     failed_in: list[str]
 
 
-def job_of(record: Record) -> Hashable:
-    """Records of the first release have no signature."""
-    return record.job_signature or (record.command, record.cwd)
-
-
 def find_flaky(store: Store, records: Iterable[Record]) -> list[FlakyTest]:
-    rounds = [one for record in records for one in completed_rounds(record)]
+    rounds = [one for record in records for one in believed_rounds(record)]
     search = FlakySearch(store, rounds)
     for one in rounds:
         if search.needs_passes_of(one):
@@ -36,7 +31,7 @@ def find_flaky(store: Store, records: Iterable[Record]) -> list[FlakyTest]:
 class FlakySearch:
     """Starts from the rounds' failures, and is then shown their passes, which take far longer to load."""
 
-    def __init__(self, store: Store, rounds: Iterable[OwnRound]) -> None:
+    def __init__(self, store: Store, rounds: Iterable[Results]) -> None:
         self._suspects: dict[Hashable, dict[str, FlakyTest]] = defaultdict(dict)
         for one in rounds:
             suspects = self._suspects_in(one)
@@ -46,15 +41,15 @@ class FlakySearch:
                     suspects[test] = FlakyTest(test, head, [], [])
                 _add_run(suspects[test].failed_in, one)
 
-    def _suspects_in(self, one: OwnRound) -> dict[str, FlakyTest]:
+    def _suspects_in(self, one: Results) -> dict[str, FlakyTest]:
         """The tests that have failed on this round's source and in its job."""
         return self._suspects[_conditions(one)]
 
-    def needs_passes_of(self, one: OwnRound) -> bool:
-        failed = {failure.test for failure in one.ending.failures if failure.status != "flaky"}
+    def needs_passes_of(self, one: Results) -> bool:
+        failed = {failure.test for failure in one.round.failures if failure.status != "flaky"}
         return not failed.issuperset(self._suspects_in(one))
 
-    def note_passes(self, one: OwnRound, table: Table) -> None:
+    def note_passes(self, one: Results, table: Table) -> None:
         for test, suspect in self._suspects_in(one).items():
             if test in table.passed or test in table.flaky:
                 _add_run(suspect.passed_in, one)
@@ -64,29 +59,26 @@ class FlakySearch:
         return [suspect for group in groups for suspect in group if suspect.passed_in]
 
 
-def _conditions(one: OwnRound) -> Hashable:
+def _conditions(one: Results) -> Hashable:
     """Equal for rounds that ran the same job on the same files."""
     record, source = one.record, one.record.source
     if source is None:
         return record.id
     if source.changed_during_run:
-        return record.id, one.number
-    # A workspace lacks the checkout's ignored files, so a test may rightly pass in one and fail in the other.
-    files = source.tree if source.snapshot else (source.fingerprint, source.untracked)
-    return files, source.head, job_of(record)
+        return record.id, one.round.number
+    # A workspace may lack ignored files, so a test may rightly pass in the checkout and fail there.
+    return source.key, source.snapshot, record.job_signature
 
 
-def _failed_at_least_once(store: Store, one: OwnRound) -> Collection[str]:
-    """From the record, unless there are more than it lists."""
-    tests = one.ending.tests or Tests()
-    listed = [failure.test for failure in one.ending.failures]
-    if len(listed) >= failures_in(tests) + tests.flaky:
-        return listed
+def _failed_at_least_once(store: Store, one: Results) -> Collection[str]:
+    """It goes by the record, unless there are more than that lists."""
+    if lists_every_failure(one.round.tests, one.round.failures):
+        return one.failing
     table = one.table(store)
     return table.failed | table.flaky
 
 
-def _add_run(run_ids: list[str], one: OwnRound) -> None:
+def _add_run(run_ids: list[str], one: Results) -> None:
     """A run's rounds come one after the other, and it is named once."""
     if run_ids[-1:] != [one.record.id]:
         run_ids.append(one.record.id)

@@ -45,8 +45,15 @@ class Runners(NamedTuple):
     """What the runners of a round have said of themselves."""
 
     select: bool = True  # each takes GUARDRUN_SELECT
-    are_filtered: bool = False  # one was given a filter
     are_idle: bool | None = None  # each was asked only to list or the like; None if none has spoken
+
+
+class Heard(NamedTuple):
+    """What a round's events say beside its tests."""
+
+    has_tests: bool = True
+    is_idle: bool = False  # its runners were asked only to list or to build, or to allow no tests
+    problem: str | None = None
 
 
 class Attempt(NamedTuple):
@@ -153,7 +160,6 @@ class Hearing:
             case "runner":
                 self.runners = Runners(
                     self.runners.select and bool(event.get("selects", True)),
-                    self.runners.are_filtered or bool(event.get("filtered")),
                     self.runners.are_idle is not False and bool(event.get("idle")),
                 )
             case "loaded":
@@ -183,6 +189,8 @@ class Hearing:
     def _ended(self, test: str, event: Event) -> None:
         if (status := _ENDINGS.get(str(event.get("status")))) is None:
             raise ValueError("its status is not passed, failed, errored or skipped")
+        if status is Status.skipped and event.get("expected_failure"):
+            status = Status.failed_as_expected
         self._has_begun = True
         attempt, before = self._running.pop(test, None), self._last(test, event)
         seconds = event.get("seconds")
@@ -194,7 +202,7 @@ class Hearing:
             now = self._with_failure(now, event)
         if event.get("attempt", attempt.number if attempt else 1) > 1 and before.status.is_failure:
             retried = now if status.is_failure else before._replace(status=Status.flaky)
-            retried = before if status is Status.skipped else retried
+            retried = before if status < Status.passed else retried
             self._put(retried._replace(extra_attempts=before.extra_attempts + 1))
             return
         if test in self._owed:

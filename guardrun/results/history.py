@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from guardrun.errors import Refusal
 from guardrun.model import Record
-from guardrun.results.flaky import FlakySearch, job_of
-from guardrun.results.rounds import completed_rounds, own_rounds
+from guardrun.results.believed import believed_hangs, believed_rounds
+from guardrun.results.flaky import FlakySearch
 from guardrun.store.state import Store
 
 LOOK_BACK_RUNS = 200  # of all lanes, for what was known before a report's first run
@@ -58,7 +58,7 @@ class _Tally:
 def histories(store: Store, records: Sequence[Record]) -> list[TestHistory]:
     """By name. `records` are oldest first."""
     tallies: dict[str, _Tally] = defaultdict(_Tally)
-    rounds = [one for record in records for one in completed_rounds(record)]
+    rounds = [one for record in records for one in believed_rounds(record)]
     search = FlakySearch(store, rounds)
     for one in rounds:
         record, table = one.record, one.table(store)
@@ -72,9 +72,8 @@ def histories(store: Store, records: Sequence[Record]) -> list[TestHistory]:
             tallies[test].last_failure = record.id
     for flaky in search.found():
         tallies[flaky.test].flaky += len(flaky.failed_in)
-    for one in chain.from_iterable(map(own_rounds, records)):
-        for hung in one.ending.hung:
-            tallies[hung.test].hangs += 1
+    for test in chain.from_iterable(map(believed_hangs, records)):
+        tallies[test].hangs += 1
     return [tallies[test].history(test) for test in sorted(tallies)]
 
 
@@ -84,9 +83,7 @@ def known_failures(store: Store, records: Sequence[Record]) -> dict[str, Failing
     That goes by the test's previous result in the same lane and job, or else in any job of the lane.
     `records` are oldest first, and include every later run of their lanes.
     """
-    wanted = {
-        failure.test for record in records for one in own_rounds(record) for failure in one.ending.failures
-    }
+    wanted = {test for record in records for one in believed_rounds(record) for test in one.failing}
     if not wanted:
         return {}
     lanes = {record.lane for record in records}
@@ -94,8 +91,8 @@ def known_failures(store: Store, records: Sequence[Record]) -> dict[str, Failing
     failing_since: dict[tuple[str, Hashable], FailingSince] = defaultdict(dict)
     known = {}
     for record in (*reversed(earlier), *records):
-        in_job, in_lane = failing_since[record.lane, job_of(record)], failing_since[record.lane, None]
-        rounds = [one.table(store) for one in completed_rounds(record)]
+        in_job, in_lane = failing_since[record.lane, record.job_signature], failing_since[record.lane, None]
+        rounds = [one.table(store) for one in believed_rounds(record)]
         failed = {test for one in rounds for test in one.failed.keys() & wanted}
         known[record.id] = {test: in_job.get(test, in_lane.get(test)) for test in failed}
         now: FailingSince = {test: None for one in rounds for test in one.passed.keys() & wanted}

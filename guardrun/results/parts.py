@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from heapq import heapify, heapreplace
 
-from guardrun.model import Exit, HungTest, Outcome, Part, Role, Round, Verdict
-from guardrun.results.dialects.traces import most_telling
-from guardrun.results.reading import LISTED_FAILURES
+from guardrun.model import Belief, Doubt, DoubtKind, Ending, Exit, HungTest, Part, Role, Verdict, failures_in
+from guardrun.results.judge import MOST_CUT_OFF, weigh, with_tests
+from guardrun.results.rules import shortfall
 from guardrun.results.table import Result, Status, Table
-from guardrun.results.verdict import MOST_CUT_OFF
 from guardrun.tools.selection import Selection
 from guardrun.words import counted, listed
 
@@ -54,43 +53,61 @@ def parts_of(table: Table) -> tuple[Part, ...]:
     return tuple(Part(run or None, number, Table(tests).counts) for (run, number), tests in shares.items())
 
 
-def ending_of_whole(table: Table, endings: Sequence[Round], expect_tests: int) -> Round:
-    """`endings` are those of the parts that nothing has finished since. The counts are the table's."""
-    ending = next((one for one in endings if one.was_stopped), None) or _judged(table, endings, expect_tests)
-    places = {one.test: one.where for part in endings for one in part.hung}
+def ending_of_whole(
+    table: Table, last: Sequence[Ending], earlier: Sequence[Ending], expect_tests: int
+) -> Ending:
+    """`last` are the parts that nothing has gone on with, and `earlier` the others.
+
+    The counts are the table's.
+    """
+    doubts = [doubt for one in earlier for doubt in one.doubts or () if _outlasts_its_part(doubt, one)]
+    doubts += [doubt for one in last for doubt in one.doubts or ()]
+    claim = min(last, key=_precedence)
+    is_hidden = any(doubt.kind is DoubtKind.HIDDEN_FAILURE for doubt in doubts)
+    if table.failures and not is_hidden and _precedence(claim) > _FAILED:
+        message = f"The whole suite has {counted(table.failures, 'failure')}."
+        claim = claim._replace(verdict=Verdict.FAIL, exit_code=Exit.FAILED, message=message)
+    elif claim.verdict is Verdict.PASS:
+        claim = claim._replace(message="The whole suite has passed.")
+        doubts += filter(None, (_lacks_results(table), shortfall(table.number_run, expect_tests)))
+    places = {one.test: one.where for part in (*earlier, *last) for one in part.hung if one.where}
     hung = [HungTest(test.name, places.get(test.name)) for test in table.by_id.hung.values()]
-    return ending._replace(
-        tests=table.counts._replace(partial=ending.was_stopped),
-        failures=most_telling(table.results, LISTED_FAILURES),
-        hung=tuple(dict.fromkeys((*hung, *ending.hung)))[:MOST_CUT_OFF],
-        cut_off=tuple(table.cut_off[:MOST_CUT_OFF]),
-    )
+    claim = claim._replace(hung=tuple(dict.fromkeys((*hung, *claim.hung)))[:MOST_CUT_OFF])
+    return weigh(with_tests(claim, table), doubts)
 
 
-def _judged(table: Table, endings: Sequence[Round], expect_tests: int) -> Round:
-    last, tests = endings[-1], table.counts
-    if bad := [one for one in endings if one.verdict is not Verdict.PASS]:
-        return min(bad, key=lambda one: one.verdict is Verdict.FAIL)  # a doubt about one part is about all
+def are_results_sound(part: Ending) -> bool:
+    """Whether all that it has found is believed, so that another part can build on it."""
+    return part.belief is Belief.ALL or (part.belief is Belief.PASSES and not failures_in(part.tests))
 
-    def ended(verdict: Verdict, exit_code: int, message: str) -> Round:
-        return last._replace(outcome=Outcome.COMPLETED, verdict=verdict, exit_code=exit_code, message=message)
 
-    if table.failures:
-        return ended(Verdict.FAIL, Exit.FAILED, f"The whole suite has {counted(table.failures, 'failure')}.")
+def _outlasts_its_part(doubt: Doubt, part: Ending) -> bool:
+    """A later part runs the tests that were missing, and its exit takes the place of this one's."""
+    if doubt.kind in (DoubtKind.UNFINISHED, DoubtKind.NO_TESTS):
+        return False
+    return doubt.kind.costs(Verdict.PASS) or failures_in(part.tests) > 0
+
+
+_STOPPED, _IN_DOUBT, _FAILED, _NO_PASS, _PASSED = range(5)
+
+
+def _precedence(part: Ending) -> int:
+    """The part with the lowest speaks for the whole."""
+    if part.verdict is not Verdict.NONE:
+        return _FAILED if part.verdict is Verdict.FAIL else _PASSED
+    if part.was_stopped:
+        return _STOPPED
+    lets_a_failure_stand = part.doubts and not any(doubt.kind.costs(Verdict.FAIL) for doubt in part.doubts)
+    return _NO_PASS if lets_a_failure_stand else _IN_DOUBT
+
+
+def _lacks_results(table: Table) -> Doubt | None:
     if stuck := [test.name for test in (table.by_id.hung | table.by_id.crashed).values()]:
-        return ended(
-            Verdict.NONE,
-            Exit.NO_EVIDENCE,
-            f"The rest of the suite passed, but {listed(stuck, 3)} hung or crashed.",
-        )
+        cause = f"the rest of the suite passed, but {listed(stuck, 3)} hung or crashed"
+        return Doubt(DoubtKind.UNFINISHED, cause, "Fix that, and run the whole suite again")
     if missing := [test.name for test in table.outstanding]:
-        return ended(
-            Verdict.NONE, Exit.NO_EVIDENCE, f"No part ran {listed(missing, 3)}. Run the whole suite again."
-        )
-    if tests.ran < expect_tests:
-        cause = f"{counted(tests.ran, 'test')} ran in all the parts, and {expect_tests:,} were expected"
-        return ended(Verdict.NONE, Exit.NO_EVIDENCE, f"{cause}. Check the test filter, or expect_tests.")
-    return ended(Verdict.PASS, Exit.OK, "The whole suite has passed.")
+        return Doubt(DoubtKind.UNFINISHED, f"no part ran {listed(missing, 3)}", "Run the whole suite again")
+    return None
 
 
 def shares(table: Table, count: int) -> list[list[Result]]:

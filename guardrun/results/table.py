@@ -19,14 +19,15 @@ class Status(IntEnum):
     cut_off = -1  # by a stop that was not its fault
     filtered = 0
     skipped = 1
-    passed = 2
-    flaky = 3
-    preparation_failed = 4
-    failed = 5
-    errored = 6
-    build_failures = 7
-    hung = 8
-    crashed = 9  # its runner ended in the middle of it
+    failed_as_expected = 2  # it is counted as skipped, as its tool's report has it, but it has run
+    passed = 3
+    flaky = 4
+    preparation_failed = 5
+    failed = 6
+    errored = 7
+    build_failures = 8
+    hung = 9
+    crashed = 10  # its runner ended in the middle of it
 
     @property
     def is_unfinished(self) -> bool:
@@ -163,6 +164,10 @@ class Table:
         return self.passed | self.failed
 
     @property
+    def number_run(self) -> int:
+        return self.counts.ran + self._statuses[Status.failed_as_expected]
+
+    @property
     def failures(self) -> int:
         """Unlike `failed`, this counts each of the tests that share a name."""
         return sum(self._statuses[status] for status in self._failing)
@@ -197,6 +202,7 @@ def counts_of(statuses: Mapping[Status, int], extra_attempts: int) -> Tests:
     counts: dict[str, Any] = {
         status.name: n for status, n in statuses.items() if status.name in Tests._fields
     }
+    counts["skipped"] = statuses.get(Status.skipped, 0) + statuses.get(Status.failed_as_expected, 0)
     unfinished = sum(count for status, count in statuses.items() if status.is_unfinished)
     return Tests(**counts, extra_attempts=extra_attempts, unfinished=unfinished)
 

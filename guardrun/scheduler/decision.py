@@ -11,9 +11,8 @@ from guardrun.config.units import duration, local_time
 from guardrun.errors import REFUSED
 from guardrun.guards import disk, memory
 from guardrun.model import Breach, Reason, Verdict, Wait, WaitKind
-from guardrun.scheduler.holders import name_run
 from guardrun.scheduler.reading import Entry, Reading, Unreadable, rank
-from guardrun.scheduler.wording import describe
+from guardrun.scheduler.wording import describe, name_run
 from guardrun.store.holds import ALL_LANES
 from guardrun.store.queue import reserves_memory, share_of
 from guardrun.store.ticket import SLOT_LINE, Ticket

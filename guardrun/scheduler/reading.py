@@ -16,7 +16,7 @@ from guardrun.host.deadline import Overdue
 from guardrun.host.identity import is_suspended
 from guardrun.host.moments import Moment
 from guardrun.model import Verdict
-from guardrun.scheduler.holders import outside_holder
+from guardrun.scheduler.wording import outside_holder
 from guardrun.store import batches, holds, presence
 from guardrun.store.queue import Queue, share_of
 from guardrun.store.request import Request

@@ -7,16 +7,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from guardrun import codec
 from guardrun.errors import Refusal, explain
 from guardrun.host.secrets import Secrets
 from guardrun.model import (
     Breach,
+    Ending,
+    Findings,
     JobExit,
     Jvm,
     MachineTrouble,
+    Outcome,
     Pids,
     Processes,
     Record,
@@ -31,7 +32,7 @@ from guardrun.model import (
 )
 from guardrun.store import hooks
 from guardrun.store.events import Events
-from guardrun.store.files import Claim, FixedFile, replace_file
+from guardrun.store.files import Claim, FixedFile
 from guardrun.store.phase import Answer, Event, Phase, answer, phase_of
 from guardrun.store.publisher import Publisher
 from guardrun.store.queue import Queue
@@ -40,7 +41,6 @@ from guardrun.store.run import Journal, Run, job_events_file
 from guardrun.store.state import Store
 
 MOST_NOTES = 20
-UNCONFIRMED_STOP = "It may still be running on the far machine. `guardrun cancel` asks for its stop again."
 
 
 class ClaimedRun:
@@ -88,11 +88,6 @@ class ClaimedRun:
     def answer_to(self, event: Event) -> Answer:
         return answer(self.phase, event)
 
-    def request_upgraded(self, request: Request) -> None:
-        """The one case in which a request changes: an earlier release has left it incomplete."""
-        replace_file(self.run.request_file, codec.line(request))
-        self.asked = self.request = request
-
     # The journal: what a successor needs in order to finish the run.
 
     def reread_journal(self) -> None:
@@ -108,7 +103,9 @@ class ClaimedRun:
             return
         request = self.asked.in_workspace(self.journal.workspace)
         if self.journal.role is not Role.OWN:  # other source may well have fewer tests
-            request = request._replace(settings=request.settings._replace(expect_tests=1))
+            request = request._replace(
+                settings=request.settings._replace(expect_tests=min(1, request.settings.expect_tests))
+            )
         self.request, self.settings = request, request.settings
 
     def admitted(self, private_tmp: Path | None, job_cgroup: Path | None) -> None:
@@ -121,11 +118,12 @@ class ClaimedRun:
         self._write_journal(self.journal._replace(workspace=workspace))
         self._follow_workspace()
 
-    def round_began(self, number: int, role: Role) -> None:
+    def round_began(self, number: int, role: Role, *, is_cold: bool = False) -> None:
         self._write_journal(
             self.journal._replace(
                 round=number,
                 role=role,
+                is_cold=is_cold,
                 started_at=self.journal.started_at or timestamp(),
                 job=JobExit(),
                 job_ended_at=None,
@@ -218,14 +216,13 @@ class ClaimedRun:
         with self._changing:
             self.record = self.record._replace(usage=usage)
 
-    def round_judged(self, ending: Round) -> None:
+    def round_judged(self, judged: Round) -> None:
         with self._changing:
-            self.record = self.record._replace(rounds=(*(self.record.rounds or ()), ending))
+            self.record = self.record._replace(rounds=(*(self.record.rounds or ()), judged))
 
-    def concluded(self, findings: Mapping[str, Any]) -> None:
-        """With the fields of the record that its experiment fills."""
+    def concluded(self, findings: Findings, rounds: tuple[Round, ...] | None = None) -> None:
         with self._changing:
-            self.record = self.record._replace(**findings)
+            self.record = self.record._replace(findings=findings, rounds=rounds or self.record.rounds)
 
     def far_start_is_due(self, key: str) -> None:
         """This reaches the disk or raises, since only the key can stop the far run."""
@@ -235,11 +232,7 @@ class ClaimedRun:
     def far_stop_settled(self, *, is_confirmed: bool) -> None:
         with self._changing:
             remote = self.record.remote or Remote(self.settings.on)
-            notes = tuple(note for note in self.record.notes if note != UNCONFIRMED_STOP)
-            self.record = self.record._replace(
-                remote=remote._replace(stop_confirmed=is_confirmed),
-                notes=notes if is_confirmed else (*notes, UNCONFIRMED_STOP),
-            )
+            self.record = self.record._replace(remote=remote._replace(stop_confirmed=is_confirmed))
 
     def remote_changed(self, remote: Remote) -> None:
         with self._changing:
@@ -255,12 +248,7 @@ class ClaimedRun:
         with self._changing:
             self.record = self.record._replace(
                 rounds=far.rounds,
-                comparison=far.comparison,
-                proof=far.proof,
-                triage=far.triage,
-                test_changes=far.test_changes,
-                parts=far.parts,
-                can_continue=far.can_continue,
+                findings=far.findings,
                 usage=far.usage,
                 jvms=far.jvms,
                 processes=far.processes,
@@ -285,22 +273,12 @@ class ClaimedRun:
             if text not in self.record.notes and len(self.record.notes) < MOST_NOTES:
                 self.record = self.record._replace(notes=(*self.record.notes, text))
 
-    def finished(self, ending: Round, *, has_run: bool) -> None:
+    def finished(self, ending: Ending) -> None:
         with self._changing:
             self.record = self.record._replace(
                 state=State.FINISHED,
-                outcome=ending.outcome,
-                reason=ending.reason,
-                verdict=ending.verdict,
-                exit_code=int(ending.exit_code),
-                message=ending.message,
-                job=ending.job,
-                tests=ending.tests,
-                failures=ending.failures,
-                evidence=ending.evidence,
-                hung=ending.hung,
-                cut_off=ending.cut_off,
-                started_at=self.journal.started_at if has_run else None,
+                ending=ending._replace(exit_code=int(ending.exit_code)),
+                started_at=None if ending.outcome is Outcome.NOT_STARTED else self.journal.started_at,
                 finished_at=timestamp(self.journal.released_at),
             )
         if self.settings.on_finish:

@@ -6,7 +6,7 @@ from guardrun import codec
 from guardrun.config.settings import Settings
 from guardrun.host.identity import lineage
 from guardrun.host.lock import is_held_by_ancestor
-from guardrun.model import Breach, JobExit, Reason, Round, Verdict
+from guardrun.model import Breach, Ending, JobExit, Reason, Verdict
 from guardrun.store.files import remove
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
@@ -37,7 +37,7 @@ def has_the_turn(settings: Settings, enclosing: list[tuple[Run, Request]]) -> bo
     return is_inside_heavy_run or is_held_by_ancestor(settings.lock_file)
 
 
-def tell_outer_run(outer: Run, run_id: str, ending: Round) -> None:
+def tell_outer_run(outer: Run, run_id: str, ending: Ending) -> None:
     """Tell the outer run how this one ended, in case its job passes on this one's exit code."""
     if ending.verdict is Verdict.NONE and ending.reason is not Reason.START_FAILED:
         how = f"as {ending.reason}" if ending.reason else "without a verdict"

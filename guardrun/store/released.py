@@ -1,5 +1,6 @@
 """Reads what earlier releases have stored, as if this one had. Nothing else knows their layout."""
 
+import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,6 @@ def request(stored: Json) -> Json:
 def _experiment(stored: Json, base: Json | None, reverted: Json | None) -> Json:
     repeat = stored.get("repeat")
     if stored.get("prove"):
-        # One for --prove has no source yet: `supervisor.submitted` makes it of the run's patch.
         mutant = {
             "name": stored.get("fail_first") or "patch.diff",
             "is_old_code": bool(stored.get("fail_first")),
@@ -47,11 +47,23 @@ def _experiment(stored: Json, base: Json | None, reverted: Json | None) -> Json:
 
 
 def record(stored: Json) -> Json:
-    """Release 0.1 told a round's role by its number."""
+    """Releases before 0.3 kept no doubts, and had some facts only in their sentences."""
+    if "doubts" in stored:
+        return stored
     for one in stored.get("rounds") or ():
-        is_mutant = stored.get("prove") and one.get("number") == 2
+        is_mutant = stored.get("prove") and one.get("number") == 2  # 0.1 told a round's role by its number
         one.setdefault("role", "base" if one.get("on_base") else "mutant" if is_mutant else "own")
-    return stored
+        one["doubts"] = None
+    for trial in (stored.get("proof") or {}).get("mutants", ()):
+        trial["survived"] = not trial["red_rounds"] and not trial["red"] and "still passes" in trial["remark"]
+    was_asked = stored.get("exit_code") == 130 or "`guardrun cancel`" in (stored.get("message") or "")
+    # The first release had no signature.
+    signature = hashlib.sha256(ascii((stored["command"], stored["cwd"])).encode()).hexdigest()[:16]
+    return {
+        "doubts": None,
+        "cancelled_on_purpose": stored.get("reason") == "cancelled" and was_asked,
+        "job_signature": signature,
+    } | stored
 
 
 def table(stored: Json, request_file: Path) -> Json:
@@ -76,9 +88,6 @@ def round_start(stored: Json | list[Any]) -> Json:
     return {"files": stored} if isinstance(stored, list) else stored
 
 
-def patch_left_in_checkout(run_folder: Path) -> Path | None:
-    """Release 0.1 patched the checkout itself.
-
-    Returns where it kept the originals, if it has died meanwhile.
-    """
-    return run_folder / "mutation/original" if (run_folder / "mutation/manifest.json").exists() else None
+def lacks_its_mutant(experiment: Json) -> bool:
+    """Whether it is a --prove of release 0.1, which was to apply its patch only in its turn."""
+    return any(not mutant["source"] for mutant in experiment.get("mutants", ()))

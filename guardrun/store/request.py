@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from guardrun.config.settings import Settings
+from guardrun import __version__
+from guardrun.config.settings import Settings, flag_for
 from guardrun.model import SCHEMA, Record, Remote, Round, Shard, State, timestamp
 from guardrun.store.snapshots import Snapshot, workspaces_folder
 
@@ -44,8 +45,35 @@ class Submitted(NamedTuple):
     job_variables: str | None = None  # a fingerprint of the `env` that a batch gave this job
 
 
+class JobKey(NamedTuple):
+    """Equal for runs of the same job."""
+
+    command: tuple[str, ...]
+    directory: str  # within the checkout
+    path: str | None = None
+    java_home: str | None = None
+    selection: str | None = None
+    machine: str | None = None  # another one has other tools, and takes another time
+
+    @property
+    def suite(self) -> "JobKey":
+        """What it has in common with the jobs that have the same tests, wherever they run and in what
+        parts.
+        """
+        return JobKey(self.command, self.directory)
+
+    @property
+    def signature(self) -> str:
+        before = filter(None, (self.machine, self.selection))
+        parts = (*before, self.directory, self.path, self.java_home, *self.command)
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
 class Request(NamedTuple):
-    """Everything that is needed to carry out a run. Times are seconds since the epoch."""
+    """Everything that is needed to carry out a run. Times are seconds since the epoch.
+
+    Watchers of 0.2 take a request that they cannot read for a damaged one, so its fields keep their shape.
+    """
 
     command: tuple[str, ...]
     cwd: Path
@@ -70,8 +98,9 @@ class Request(NamedTuple):
     selection: str | None = None  # a fingerprint of the tests that it is to run, if not all
     nested: bool = False  # it has the turn already
     inside: str | None = None  # the run whose job started it
-    inputs: str | None = None  # a fingerprint of its variables and its ignored files, for --reuse
+    inputs: str | None = None  # a fingerprint of its workspace's files and its variables, for --reuse
     log_only: bool = False  # a foreground run whose output is not passed on to its caller
+    release: str = ""  # the version of guardrun that has accepted it, from 0.3 on
     origins: dict[str, str] = {}  # noqa: RUF012 (where each setting that is not a default came from)
     variables: dict[str, str] = {}  # noqa: RUF012 (the caller's values of `LASTING_VARIABLES`)
 
@@ -100,6 +129,15 @@ class Request(NamedTuple):
         """As --no-report asks."""
         return not self.settings.report and "report" in self.origins
 
+    def insists_on(self, setting: str) -> bool:
+        """Whether the user has set this. A light run is mostly no suite, so there only a flag counts."""
+        origin = self.origins.get(setting)
+        return origin == flag_for(setting) if self.settings.light else origin is not None
+
+    @property
+    def is_of_a_later_release(self) -> bool:
+        return self.release != __version__ and is_later(self.release)
+
     @property
     def is_remote(self) -> bool:
         return self.settings.on != "local"
@@ -114,15 +152,15 @@ class Request(NamedTuple):
         return self.settings.lock and not self.nested and not self.slots and not self.is_remote
 
     @property
-    def job_signature(self) -> str:
-        """Equal for runs of the same job: one command, directory within the checkout, PATH and JAVA_HOME."""
-        directory = os.path.relpath(self.cwd, self.checkout)
-        parts = (directory, self.variables.get("PATH"), self.variables.get("JAVA_HOME"), *self.command)
-        if self.selection:
-            parts = (self.selection, *parts)
-        if self.is_remote:  # another machine has other tools, and takes another time
-            parts = (self.settings.on, *parts)
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+    def job_key(self) -> JobKey:
+        return JobKey(
+            self.command,
+            os.path.relpath(self.cwd, self.checkout),
+            self.variables.get("PATH"),
+            self.variables.get("JAVA_HOME"),
+            self.selection,
+            self.settings.on if self.is_remote else None,
+        )
 
     @property
     def disk_folder(self) -> Path:
@@ -169,11 +207,18 @@ class Request(NamedTuple):
             key=self.key,
             memory_limit=self.settings.memory,
             batch=self.batch,
-            job_signature=self.job_signature,
+            job_signature=self.job_key.signature,
             rerun_of=self.rerun_of,
             remote=Remote(self.settings.on) if self.is_remote else None,
             source=self.snapshot.source if self.snapshot else None,
+            notes=self.snapshot.notes if self.snapshot and not self.earlier else (),
         )
+
+
+def is_later(release: str) -> bool:
+    """Whether that is the version of a later guardrun than this one."""
+    theirs, ours = ([*map(int, re.findall(r"\d+", version)[:3])] for version in (release, __version__))
+    return theirs > ours
 
 
 def lasting_variables(environment: Mapping[str, str]) -> dict[str, str]:

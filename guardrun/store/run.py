@@ -28,11 +28,13 @@ from guardrun.store.files import (
     write_all,
     write_file,
 )
-from guardrun.store.request import Request
+from guardrun.store.request import Request, is_later
 
 T = TypeVar("T")
 RESERVE_BYTES = 32 << 10
 SELECTION_FILE = "selection.json"
+PATCH_FILE = "patch.diff"
+BATCH_VARIABLES_FILE = "batch-env.json"
 EARLIER_FILES = ("results/round-1.json", "results/failures-1.json")  # of a round with the role EARLIER
 GIVEN_FILES = (SELECTION_FILE, *EARLIER_FILES)  # a run is accepted with them, and they travel with it
 _BULK = ("log", "files", "dumps")  # what retention takes first
@@ -60,8 +62,9 @@ class Journal(NamedTuple):
     trouble: MachineTrouble | None = None  # around a job that failed by itself
     workspace: Path | None = None  # where a snapshot's job runs
     role: Role = Role.OWN  # of the round
+    is_cold: bool = False  # the round's workspace had no build output
     heard_until: int | None = None  # the size of the job's file of events when its stop began
-    verdict: Verdict | None = None  # of the round, once it has been judged
+    verdict: Verdict | None = None  # that the round had before its source was checked
     released_at: float | None = None  # when it gave up its turn, ahead of its final record
     far_key: str | None = None  # of a remote run, from the moment that it may have been started there
 
@@ -88,6 +91,12 @@ class HeardAt(NamedTuple):
     so_far: TestsSoFar
 
 
+class _Authored(NamedTuple):
+    """What the request of any later release has."""
+
+    release: str = ""
+
+
 class _Part:
     """A file or folder of a run that code outside the store works with."""
 
@@ -111,9 +120,7 @@ class Run:
     record_file = _Part("run.json")
     request_file = _Part("request.json")
     hook_log = _Part("on_finish.log")
-    patch_file = _Part("patch.diff")
     selection_file = _Part(SELECTION_FILE)  # the tests that it is to run, if not all
-    existing_list = _Part("existing.json")  # the reports and artifacts that were there before a round
     dumps_folder = _Part("dumps")
     files_folder = _Part("files")  # copies of the job's reports and artifacts
     results_folder = _Part("results")
@@ -136,6 +143,22 @@ class Run:
 
     def environment(self) -> dict[str, str]:
         return self._load(dict[str, str], "environment.json")
+
+    def batch_variables(self) -> dict[str, str] | None:
+        """Returns the `env` that a batch gave its job, or None if none is kept."""
+        with suppress(Missing):
+            return self._load(dict[str, str], BATCH_VARIABLES_FILE)
+        return None
+
+    def later_release(self) -> str | None:
+        """Returns the release that has accepted it, if that is later than this one.
+
+        Only that may change it.
+        """
+        with suppress(Refusal):
+            release = self._load(_Authored, "request.json").release
+            return release if is_later(release) else None
+        return None
 
     def secrets(self) -> Secrets:
         """What to mask in all that is shown of the run. Its log and its request are kept whole."""
@@ -246,9 +269,9 @@ class Run:
         except OSError:
             note = "The disk was full, so the lists of tests, JVMs and rounds were left out."
             rounds = None if record.rounds is None else ()
-            brief = record._replace(
-                failures=(), comparison=None, proof=None, triage=None, jvms=(), rounds=rounds
-            )
+            findings = record.findings._replace(comparison=None, proof=None, triage=None)
+            ending = record.ending and record.ending._replace(failures=())
+            brief = record._replace(ending=ending, findings=findings, jvms=(), rounds=rounds)
             self._save_in_reserve(brief._replace(notes=(note,)))
 
     def _save_in_reserve(self, record: Record) -> None:

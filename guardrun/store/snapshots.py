@@ -30,7 +30,7 @@ class Frozen(NamedTuple):
     added: tuple[str, ...] = ()  # files that were in the user's index, and not yet in `head`
 
 
-class Bench(StrEnum):
+class WorkspaceKind(StrEnum):
     """Which of a run's workspaces a round is in.
 
     Build output that one side leaves could decide another's tests.
@@ -51,6 +51,7 @@ class Snapshot(NamedTuple):
     git_config: dict[str, str] = {}  # noqa: RUF012 (the checkout's settings for line endings)
     ignored: str = ""  # the checkout's ignore rules that are in no .gitignore
     inputs: tuple[str, ...] = ()  # ignored paths of the checkout, of which a local workspace gets a copy
+    notes: tuple[str, ...] = ()  # for the record
 
     @property
     def commits(self) -> list[str]:

@@ -39,7 +39,7 @@ class Ticket(NamedTuple):
             queued=queued,
             at=request.at,
             submitted=request.submitted,
-            job_signature=request.job_signature,
+            job_signature=request.job_key.signature,
             rounds=request.experiment.rounds,
         )
 

@@ -11,7 +11,7 @@ from guardrun.host.folders import mount_within
 from guardrun.store.files import mutex, names_in, remove
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
-from guardrun.store.snapshots import Bench, to_trash, workspaces_folder
+from guardrun.store.snapshots import WorkspaceKind, to_trash, workspaces_folder
 from guardrun.store.state import Store
 
 _NOTES = ".guardrun"
@@ -38,8 +38,10 @@ class Workspace:
         return self._folder.parent.name
 
     @property
-    def bench(self) -> Bench:
-        return next((bench for bench in Bench if bench and self._folder.name.endswith(bench)), Bench.OWN)
+    def kind(self) -> WorkspaceKind:
+        return next(
+            (kind for kind in WorkspaceKind if kind and self._folder.name.endswith(kind)), WorkspaceKind.OWN
+        )
 
     def user(self) -> str | None:
         """The unfinished run that has it."""
@@ -83,20 +85,22 @@ class Workspace:
         return trash
 
 
-def take_workspace(store: Store, request: Request, run_id: str, bench: Bench = Bench.OWN) -> Workspace:
+def take_workspace(
+    store: Store, request: Request, run_id: str, kind: WorkspaceKind = WorkspaceKind.OWN
+) -> Workspace:
     """The lane's first free one for this checkout. git would delete through a mount that a job has left."""
     possible = possible_workspaces(store, request.settings.lane, request.checkout)
     with _handing_out(store):
-        free = (one for one in possible if one.bench is bench and not one.user())
+        free = (one for one in possible if one.kind is kind and not one.user())
         workspace = next(one for one in free if not mount_within(one.path))
         workspace.give_to(run_id)
     return workspace
 
 
-def is_a_workspace_being_left(store: Store, request: Request, bench: Bench) -> bool:
+def is_a_workspace_being_left(store: Store, request: Request, kind: WorkspaceKind) -> bool:
     """Whether one that comes before the first free one is about to be free, and so is worth waiting for."""
     possible = possible_workspaces(store, request.settings.lane, request.checkout)
-    taken = takewhile(Workspace.user, (one for one in possible if one.bench is bench))
+    taken = takewhile(Workspace.user, (one for one in possible if one.kind is kind))
     return any(one.is_being_left() for one in taken)
 
 
@@ -106,7 +110,7 @@ def possible_workspaces(store: Store, lane: str, checkout: Path) -> Iterator[Wor
     # The checkout's own name, which Gradle and others take for that of the project.
     name = checkout.name or "root"
     for number in count(1):
-        for suffix in Bench:
+        for suffix in WorkspaceKind:
             yield Workspace(store, _top(store.path) / lane / f"{key}-{number}{suffix}" / name)
 
 

@@ -17,7 +17,7 @@ from guardrun.host.lock import HeavyLock
 from guardrun.host.loop import off_loop, off_loop_unless
 from guardrun.host.reaper import Child, reaper
 from guardrun.model import Wait, WaitKind
-from guardrun.scheduler import holders
+from guardrun.scheduler import wording
 from guardrun.scheduler.decision import (
     Decision,
     Refuse,
@@ -162,7 +162,7 @@ class Admission:
             reading = reading.again()
             holder = reading.lock_holder(lock_file)
             if holder is None and wait.place == 1:
-                holder = holders.unseen_holder(lock_file)
+                holder = wording.unseen_holder(lock_file)
                 reading.assume_lock(lock_file, is_free=False)
             wait = wait._replace(detail=holder or "")
         return Estimates(reading).added_to(wait, self._entry)

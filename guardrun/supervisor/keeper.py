@@ -9,9 +9,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from guardrun.ending.finish import finish
+from guardrun.ending.finish import finish, wind_up
 from guardrun.ending.recovery import lost, take_over
-from guardrun.ending.wind_up import wind_up
 from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.executor.local.announcer import Announcer
 from guardrun.executor.local.channel import Channel, Message
@@ -30,7 +29,6 @@ from guardrun.host.spawn import fork, wait_readable
 from guardrun.host.terminal import Terminal
 from guardrun.host.threads import threads
 from guardrun.model import Breach, Record
-from guardrun.results.verdict import stopped
 from guardrun.store import hooks
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.ledger import Ledger
@@ -65,11 +63,8 @@ def keep(
     except (Refusal, OSError) as error:
         if isinstance(error, OSError) and claimed.answer_to(Event.WATCHERS_GONE) is Answer.REQUEUE:
             raise  # perhaps a full disk: the daemon tries again
-        finish(
-            claimed,
-            stopped(Breach(None, explain(error).rstrip("."), exit_code=REFUSED), started=False),
-            lambda: None,
-        )
+        refused = Breach(None, explain(error).rstrip("."), exit_code=REFUSED)
+        finish(claimed, refused.ending(started=False), lambda: None)
         claimed.events.flush()
         claimed.claim.release()
         wind_up_run()

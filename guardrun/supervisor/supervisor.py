@@ -25,8 +25,7 @@ from guardrun.host.loop import off_loop, run_loop
 from guardrun.host.reaper import reaper
 from guardrun.host.signals import CANCELLING, FORWARDED, SignalPipe
 from guardrun.host.threads import threads
-from guardrun.model import Breach, Outcome, Round, State
-from guardrun.results.verdict import stopped
+from guardrun.model import Breach, Ending, Outcome, State
 from guardrun.store.phase import Answer, Event
 from guardrun.supervisor.admission import Admission
 
@@ -108,7 +107,7 @@ class _Supervisor:
             assert supervision.breach
             breach = while_waiting(supervision.breach) if self._is_dismissed else supervision.breach
             claimed.stopped_by(breach)
-            await self._finish(stopped(breach, started=False))
+            await self._finish(breach.ending(started=False))
 
     def _executor(self, admission: Admission) -> Executor:
         if self._claimed.asked.is_remote:
@@ -157,7 +156,7 @@ class _Supervisor:
         if self._supervision.lock:
             self._supervision.lock.release()
 
-    async def _finish(self, ending: Round) -> None:
+    async def _finish(self, ending: Ending) -> None:
         claimed = self._claimed
         claimed.events.flush()
         deadline = Deadline(FINISH_SECONDS, waiting_for="the record to be written")

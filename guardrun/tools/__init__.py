@@ -39,6 +39,10 @@ def usual_name(program: str) -> str:
     return next((programs[0] for programs in PROGRAMS.values() if name in programs), name)
 
 
+def starts_a_jvm(program: str) -> bool:
+    return usual_name(program) in ("java", "mvn", "gradle", "sbt")
+
+
 def _loaded(module: str) -> "Tool":
     __import__(f"{__name__}.{module}")
     tool: Tool = sys.modules[f"{__name__}.{module}"].TOOL

@@ -21,6 +21,7 @@ class Cargo(Tool):
     hears = "cargo test, nextest"
     build_files = ("Cargo.toml",)
     kept_files = ("Cargo.lock", "*proptest-regressions*")
+    usage_error = r"^error: (unexpected argument .+(?=(?:\n.*){1,6}Usage: cargo)|Unrecognized option: '.+)"
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not self.is_used_in(checkout):

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from guardrun.tools import USUAL_SUITES, tool_called, usual_name
+from guardrun.tools import USUAL_SUITES, all_tools, tool_called, usual_name
 from guardrun.tools.tool import Tool
 
 MOST_WORDS = 200  # that may be a program
@@ -84,7 +84,7 @@ def is_a_suite(patterns: Sequence[str], program: str, arguments: Sequence[str], 
 
 
 def runs_a_suite(patterns: Sequence[str], command: Sequence[str], cwd: Path) -> bool:
-    """The same for a job's command, where a program may stand behind `env`, `uv run` or the like."""
+    """Whether a job's command is a suite. There a program may stand behind `env`, `uv run` or the like."""
     words = [*words_of(command)]
     calls = ((word, _until_an_operator(words[place + 1 :])) for place, word in enumerate(words[:MOST_WORDS]))
     return any(is_a_suite(patterns, program, arguments, str(cwd)) for program, arguments in calls)
@@ -116,3 +116,9 @@ def _matches(pattern: list[str], program: str, arguments: Sequence[str], directo
 def tools_in(command: Sequence[str]) -> "list[Tool]":
     """Those whose programs it names, also in a script that it gives to a shell."""
     return [*dict.fromkeys(filter(None, map(tool_called, words_of(command))))]
+
+
+def usage_error_in(output: str) -> str | None:
+    """A tool's complaint about how it was called. A script may hide which tool it was, so each is asked."""
+    patterns = filter(None, (tool.usage_error for tool in all_tools()))
+    return next((found[1] for one in patterns if (found := re.search(one, output, re.MULTILINE))), None)

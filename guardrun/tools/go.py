@@ -15,6 +15,7 @@ class Go(Tool):
     build_files = ("go.mod", "go.work")
     option_variables = ("GOFLAGS",)
     kept_files = ("go.sum", "go.work.sum")
+    usage_error = r"^(flag provided but not defined: .+)\n(?:usage: go test|Usage of \S+\.test:)"
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not self.is_used_in(checkout):

@@ -28,6 +28,7 @@ class Gradle(Tool):
     kept_files = ("*gradle.lockfile", "kotlin-js-store/*")
     ignored_inputs = ("local.properties", "gradle.properties", "gradle-wrapper.jar")
     how_to_run_again = "Pass --rerun after Gradle's test task"
+    usage_error = r"^(?:> )?(Unknown command-line option '.+')"
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not self.is_used_in(checkout):

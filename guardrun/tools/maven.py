@@ -48,6 +48,9 @@ class Maven(Tool):
     option_variables = ("MAVEN_OPTS",)
     kept_files = ("dependency-reduced-pom.xml", ".flattened-pom.xml")
     ignored_inputs = ("maven-wrapper.jar",)
+    usage_error = (
+        r"^(?:Unable to parse command line options: |\[ERROR\] (?=Unknown lifecycle phase))([^.\n]+)"
+    )
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not self.is_used_in(checkout):

@@ -23,6 +23,7 @@ class Node(Tool):
         "next-env.d.ts",
     )
     ignored_inputs = ("node_modules", ".npmrc")
+    usage_error = r"^(?:\S*node: (?=bad option)|CACError: |\s*(?=Unrecognized option \"))(.+)"
 
     def setup_in(self, checkout: Path) -> Setup | None:
         if not re.search(r'"test"\s*:\s*"(?!echo )', text_of(checkout / "package.json")):

@@ -24,6 +24,10 @@ class Pytest(Tool):
     kept_files = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock", "*.egg-info/*", "*.pyc")
     ignored_inputs = ("_version.py", "local_settings.py")
     how_to_get_a_report = "pytest writes a report only with --junitxml=FILE."
+    usage_error = (
+        r"^(?:.+: error: (?=.*\n  inifile:)"
+        r"|ERROR: (?=file or directory not found|not found: |Wrong expression))(.+)"
+    )
 
     def setup_in(self, checkout: Path) -> Setup | None:
         has_own_file = any(any(checkout.glob(pattern)) for pattern in _OWN_FILES)

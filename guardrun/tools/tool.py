@@ -74,6 +74,9 @@ class Tool:
     ignored_inputs: tuple[str, ...] = ()  # patterns for the names of ignored files and folders that it needs
     how_to_get_a_report = ""
     how_to_run_again = ""  # tests that it takes to be up to date
+    usage_error = (
+        ""  # a pattern for what it prints when it is called wrongly; its first group is the complaint
+    )
 
     def setup_in(self, checkout: Path) -> Setup | None:
         """None if the checkout does not use this tool."""

@@ -9,18 +9,44 @@ from contextlib import suppress
 from guardrun.config.units import duration
 from guardrun.host.deadline import Deadline
 from guardrun.host.threads import threads
-from guardrun.model import Record, Wait
+from guardrun.model import Outcome, Record, Wait
 from guardrun.scheduler.wording import describe
 from guardrun.store.files import write_all
+from guardrun.views.facts import Facts, facts_of
 from guardrun.views.progress import waiting_in_brief
-from guardrun.views.summary import closing_lines, has_more_to_say
 from guardrun.views.text import plain
-from guardrun.words import shortened
+from guardrun.words import listed, shortened
 
+SHOWN_FAILURES = 10
 FLUSH_SECONDS = 5
 REMINDER_SECONDS = 300
 CHANGE_SECONDS = 5
 _ERASE_LINE = "\r\x1b[K"
+
+
+def closing_lines(record: Record) -> list[str]:
+    """What matters most comes last, where a reader looks first."""
+    facts = facts_of(record)
+    return [
+        *facts.notes,
+        *facts.processes,
+        *facts.first_failures(SHOWN_FAILURES),
+        *facts.summary,
+        *facts.message,
+        *facts.doubts,
+        *stop_lines(record, facts),
+        *facts.first_causes(SHOWN_FAILURES),
+        facts.last_line,
+    ]
+
+
+def stop_lines(record: Record, facts: Facts) -> list[str]:
+    lines = [*facts.hung]
+    if facts.cut_off and record.outcome is Outcome.INTERRUPTED:
+        lines.append(f"The stop cut off {listed(facts.cut_off, 3)}.")
+    if record.reason and record.reason.is_hang:
+        lines.append(f"`guardrun show {record.id}` says what it was doing.")
+    return [*lines, *facts.going_on]
 
 
 class StderrAnnouncer:
@@ -79,8 +105,7 @@ class StderrAnnouncer:
 
     def finished(self, record: Record) -> None:
         # Even with --quiet, an exit code that is not the job's own is explained.
-        is_odd = record.exit_code and has_more_to_say(record)
-        if is_odd or not self._quiet:
+        if not self._quiet or (record.exit_code and facts_of(record).message):
             for line in closing_lines(record):
                 self._line(line)
 

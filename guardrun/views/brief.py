@@ -11,15 +11,13 @@ from guardrun.config.units import size
 from guardrun.errors import Refusal
 from guardrun.host.threads import threads
 from guardrun.model import Comparison, Failure, Outcome, Record, Role, Verdict
-from guardrun.results.rounds import own_rounds
+from guardrun.results.believed import rounds_of
 from guardrun.results.table_files import load_failures
 from guardrun.store import log
 from guardrun.store.run import Run
-from guardrun.views import summary
 from guardrun.views.announcer import StderrAnnouncer
-from guardrun.views.failures import failure_lines, has_failed_test, lines_of_failures
-from guardrun.views.findings import cause_lines
-from guardrun.views.last_output import last_output
+from guardrun.views.facts import Facts, facts_of
+from guardrun.views.failures import has_failed_test, last_output, lines_of_failures
 from guardrun.views.progress import tests_bar, tests_in_brief
 from guardrun.views.text import plain, seconds_run, seconds_waited, span
 
@@ -48,7 +46,7 @@ def clues_of(run: Run, record: Record) -> Clues:
         return Clues(uncompared=record.failures, output=_telling_output(run, record))
     # The record lists only the first failures, and a new one may not be among them.
     failures = {failure.test: failure for failure in record.failures}
-    for one in own_rounds(record):
+    for one in rounds_of(record, Role.OWN):
         for traced in load_failures(run, one.number):
             failures.setdefault(traced.failure.test, traced.failure)
     new = tuple(
@@ -161,23 +159,20 @@ def _sign_of_life(run: Run) -> str:
 def summary_lines(record: Record, clues: Clues) -> list[str]:
     """At most SUMMARY_BYTES as they are printed. What matters most comes last, and gets its room first."""
     room = Budget(SUMMARY_BYTES)
-    verdict = room.take([summary.last_line(record)])
-    has_message = summary.has_more_to_say(record)
-    message = room.take([record.message] if record.message and has_message else [], _MESSAGE_BYTES)
-    causes = room.take(cause_lines(record, 3))
-    next_step = room.take([*summary.going_on(record), *_next_step(record)])
-    hung = room.take(summary.hung_test_lines(record)[:3])
-    remarks = room.take([*summary.process_lines(record), *summary.note_lines(record)][:2], _REMARK_BYTES)
-    failures = _failures_that_fit(record, clues, room)
+    facts = facts_of(record)
+    verdict = room.take([facts.last_line])
+    message = room.take(facts.message, _MESSAGE_BYTES)
+    causes = room.take(facts.first_causes(3))
+    next_step = room.take([*facts.going_on, *_next_step(record)])
+    hung = room.take(facts.hung[:3])
+    remarks = room.take([*facts.doubts, *facts.processes, *facts.notes][:2], _REMARK_BYTES)
+    failures = _failures_that_fit(record, facts, clues, room)
     tail = room.take(f"| {line}" for line in reversed(clues.output))[::-1]
     return [*tail, *remarks, *failures, *hung, *message, *next_step, *causes, *verdict]
 
 
-def _failures_that_fit(record: Record, clues: Clues, room: Budget) -> list[str]:
-    if record.comparison:
-        lines = _compared_failure_lines(record.comparison, clues)
-    else:
-        lines = failure_lines(record, most=100)
+def _failures_that_fit(record: Record, facts: Facts, clues: Clues, room: Budget) -> list[str]:
+    lines = _compared_failure_lines(record.comparison, clues) if record.comparison else facts.failures
     if not lines:
         return []
     more = room.take([f"… and more: see `guardrun show {record.id}`"])  # first, so that it has its room

@@ -1,16 +1,13 @@
 """A period's runs, sorted by what their owner must do about them. Each format of `report` renders this."""
 
-import re
-import signal
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from guardrun.api.status import Observer
 from guardrun.api.suites import suite_of
-from guardrun.ending.cancellation import CANCEL_REQUESTED
 from guardrun.executor.local.dumps import deadlocks_in
-from guardrun.model import Exit, Reason, Record, State, Verdict, epoch, timestamp
+from guardrun.model import Reason, Record, State, Verdict, epoch, timestamp
 from guardrun.results.dialects.traces import likeness
 from guardrun.results.flaky import FlakyTest, find_flaky
 from guardrun.results.history import FailingSince, known_failures
@@ -19,16 +16,16 @@ from guardrun.store.dumps import saved_dumps
 from guardrun.store.queue import Queue
 from guardrun.store.run import Damaged, Missing, Run
 from guardrun.store.state import Store
-from guardrun.views.findings import cause_lines
-from guardrun.views.sources import novelty_lines, source_summary
+from guardrun.views.announcer import stop_lines
+from guardrun.views.facts import Facts, facts_of
 from guardrun.views.status import activity
-from guardrun.views.summary import hang_lines, note_lines, process_lines
-from guardrun.views.text import counts, ending, seconds_run, seconds_waited, span, title, utc
+from guardrun.views.text import counts, ending, seconds_run, seconds_waited, source_summary, span, title, utc
 from guardrun.words import counted, listed
 
 COLUMNS = ("Run", "Lane", "Job", "Result", "Started", "Ended", "Waited", "Ran", "Head", "Tests")
 NAMED_RUNS = 20
 SHOWN_CAUSES = 10
+NAMED_TESTS = 10
 # These say the same of whatever job they stop.
 _OF_THE_MACHINE = (Reason.DISK_FLOOR, Reason.MEMORY_FLOOR, Reason.QUEUE_TIMEOUT, Reason.SUPERVISOR_LOST)
 _CLOCK_SLACK = 60  # between a file's time and the record in it
@@ -44,19 +41,25 @@ class Item(NamedTuple):
     failing_since: FailingSince | None = None
 
     @property
+    def facts(self) -> Facts:
+        return facts_of(self.record)
+
+    @property
     def remarks(self) -> list[str]:
         """What ended the run and the remedy, or what it is doing, and whatever else is unusual."""
-        record = self.record
+        record, facts = self.record, self.facts
         deadlocks = [f"{found}." for folder in saved_dumps(self.run)[-1:] for found in deadlocks_in(folder)]
         first = f"It {self.doing}." if self.doing else record.message or ""
         remarks = [
-            *cause_lines(record, SHOWN_CAUSES),
+            *facts.first_causes(SHOWN_CAUSES),
             first,
-            *novelty_lines(record, self.failing_since or {}),
+            *facts.doubts,
+            *_novelty_lines(record, self.failing_since or {}),
             *deadlocks,
-            *hang_lines(record),
+            *stop_lines(record, facts),
+            *facts.notes,
+            *facts.processes,
         ]
-        remarks += [*note_lines(record), *process_lines(record)]
         if self.alike:
             runs = listed(
                 [f"{other.id} ({other.lane}: {title(other, 30)})" for other in self.alike], NAMED_RUNS
@@ -77,16 +80,10 @@ class Item(NamedTuple):
             failures = [failure for failure in record.failures if failure.status != "flaky"]
             return frozenset((failure.test, likeness(failure)) for failure in failures or record.failures)
         if record.reason in _OF_THE_MACHINE:
-            return record.reason, re.sub(r"\d[\d.,]* ?\w*", "", record.message or "")  # less its figures
-        return record.command, record.message
-
-    @property
-    def was_cancelled_on_purpose(self) -> bool:
-        """With Ctrl-C or `guardrun cancel`, and not by a shutdown or a lost terminal."""
-        record = self.record
-        was_ctrl_c = record.exit_code == Exit.SIGNALLED + signal.SIGINT
-        was_asked = CANCEL_REQUESTED.cause in (record.message or "")
-        return record.reason is Reason.CANCELLED and (was_ctrl_c or was_asked)
+            return record.reason, *(
+                disk.mount for disk in record.usage.disks if disk.lowest_free < disk.floor
+            )
+        return record.command, record.outcome, record.reason, record.exit_code, record.doubts
 
     @property
     def row(self) -> tuple[str, ...]:
@@ -97,6 +94,23 @@ class Item(NamedTuple):
         head = source_summary(record.source) if record.source else "-"
         names = record.id, record.lane, title(record)
         return *names, ending(record), *times, *spans, head, counts(record.tests)
+
+
+def _novelty_lines(record: Record, failing_since: FailingSince) -> list[str]:
+    """Says which failures are new, and which were known."""
+    on_base = record.comparison.also_on_base if record.comparison else ()
+    differs = record.comparison.differs if record.comparison else ()
+    groups: dict[str, list[str]] = {"New": [], "Known": []}
+    for test, since in sorted(failing_since.items()):
+        if test in differs:
+            groups["New"].append(f"{test} (it fails in another way on the base)")
+        elif since:
+            groups["Known"].append(f"{test} (since run {since})")
+        elif test in on_base:
+            groups["Known"].append(f"{test} (on the base too)")
+        else:
+            groups["New"].append(test)
+    return [f"{heading}: {listed(tests, NAMED_TESTS)}." for heading, tests in groups.items() if tests]
 
 
 def one_for_each_cause(items: list[Item]) -> list[Item]:
@@ -127,7 +141,7 @@ class Digest(NamedTuple):
         undecided = [
             item
             for item in self._finished_with(Verdict.NONE)
-            if not item.was_cancelled_on_purpose or item.record.processes.remaining
+            if not item.record.cancelled_on_purpose or item.record.processes.remaining
         ]
         passed = self._finished_with(Verdict.PASS)
         sections = {
@@ -156,7 +170,7 @@ class Digest(NamedTuple):
 
     @property
     def headline(self) -> str:
-        cancelled = sum(item.was_cancelled_on_purpose for item in self.items)
+        cancelled = sum(item.record.cancelled_on_purpose for item in self.items)
         labels = {"no_verdict": "without a verdict"}
         if cancelled:
             labels["no_verdict"] += f" ({cancelled:,} cancelled on purpose)"

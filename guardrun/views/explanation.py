@@ -6,23 +6,14 @@ from collections.abc import Iterator
 from guardrun.api.status import Live
 from guardrun.config.units import size
 from guardrun.executor.local.dumps import deadlocks_in
-from guardrun.model import Evidence, Record, Role, Verdict
-from guardrun.results.rounds import own_rounds
+from guardrun.model import Evidence, Record, Role, Verdict, lists_every_failure
+from guardrun.results.believed import rounds_of
 from guardrun.results.table_files import load_table
 from guardrun.store.dumps import saved_dumps
 from guardrun.store.run import Run
-from guardrun.views.failures import failure_lines, has_failed_test, lists_every_failure
-from guardrun.views.findings import cause_lines
-from guardrun.views.last_output import last_output
-from guardrun.views.sources import source_facts
+from guardrun.views.facts import Facts, facts_of
+from guardrun.views.failures import has_failed_test, last_output
 from guardrun.views.status import activity, failures_so_far
-from guardrun.views.summary import (
-    cut_off_tests,
-    going_on,
-    hung_test_lines,
-    process_lines,
-    result_fields,
-)
 from guardrun.views.text import counts, labelled, plain, seconds_run, seconds_waited, span, utc
 from guardrun.words import counted, listed
 
@@ -38,18 +29,20 @@ _EVIDENCE = {
 
 def explain_run(run: Run, record: Record, live: Live | None) -> list[str]:
     name = f" ({record.name})" if record.name else ""
-    headline = f"Run {record.id}{name}: {result_fields(record) if record.outcome else record.state}"
+    facts = facts_of(record)
+    headline = f"Run {record.id}{name}: {facts.result}"
     said = [
-        *cause_lines(record, 200),
+        *facts.causes,
         record.message or (activity(record, live) if live else ""),
-        *going_on(record),
+        *facts.doubts,
+        *facts.going_on,
     ]
     lines = [*map(plain, (headline, *said)), ""]
     so_far = [("So far", line) for line in failures_so_far(live, 10)] if live else []
     running = [
         ("Running", f"{test}, for {span(seconds)}") for test, seconds, _ in (live.running if live else ())
     ]
-    lines += labelled([*so_far, *running, *_facts(run, record)])
+    lines += labelled([*so_far, *running, *_details(run, record, facts)])
     if record.verdict is Verdict.FAIL and has_failed_test(record):
         # A build tool's last words are about itself, and say less than the failed test does.
         lines += ["", f"`guardrun show {record.id} --test NAME` prints a test's whole failure."]
@@ -58,23 +51,24 @@ def explain_run(run: Run, record: Record, live: Live | None) -> list[str]:
     return lines
 
 
-def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
+def _details(run: Run, record: Record, facts: Facts) -> Iterator[tuple[str, str]]:
     yield "Command", shlex.join(record.command)
     yield "Directory", record.cwd
     yield "Lane", record.lane
-    yield from source_facts(record)
+    yield from facts.details
     ran = f", ran {span(seconds_run(record))}" if record.started_at else ""
     yield "Time", f"queued {utc(record.queued_at)} UTC, waited {span(seconds_waited(record))}{ran}"
     if record.evidence:
         yield "Evidence", _EVIDENCE[record.evidence]
-    yield from (("Hung", line) for line in hung_test_lines(record))
-    yield from (("Cut off", test) for test in cut_off_tests(record))
+    yield from (("Hung", line) for line in facts.hung)
+    yield from (("Cut off", test) for test in facts.cut_off)
     if record.tests:
         yield "Tests", counts(record.tests)
-    yield from (("Tests", line) for line in failure_lines(record, 200))
+    yield from (("Tests", line) for line in facts.first_failures(200))
     yield from (("Failed too", test) for test in _unlisted_failures(run, record))
     for one in record.rounds or ():
-        result = f"{one.reason or one.verdict}, exit {one.exit_code}  {counts(one.tests)}"
+        doubts = f" ({', '.join(doubt.kind for doubt in one.doubts)})" if one.doubts else ""
+        result = f"{one.reason or one.verdict}{doubts}, exit {one.exit_code}  {counts(one.tests)}"
         side = _SIDES.get(one.role, "")
         yield "Rounds", f"{one.number}{side}: {result.rstrip()}"
     yield from _resources(record)
@@ -82,9 +76,9 @@ def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
         processes = record.processes
         gone = "" if processes.remaining else "; all are gone"
         yield "Processes", f"{processes.recorded:,} recorded, {processes.reaped:,} stopped by guardrun{gone}"
-    yield from (("Processes", line) for line in process_lines(record))
+    yield from (("Processes", line) for line in facts.processes)
     yield from (("Removed", path) for path in record.removed_caches)
-    yield from (("Note", note) for note in record.notes)
+    yield from (("Note", note) for note in facts.notes)
     for folder in saved_dumps(run)[-5:]:
         yield from (("Dump", f"{deadlock}.") for deadlock in deadlocks_in(folder))
         yield "Dump", str(folder)
@@ -98,8 +92,10 @@ def _unlisted_failures(run: Run, record: Record) -> list[str]:
     """A record has room only for the first ones."""
     if lists_every_failure(record.tests, record.failures):
         return []
-    failed = {test: None for one in own_rounds(record) for test in load_table(run, one.number).failed}
-    named = {failure.test for one in own_rounds(record) for failure in one.ending.failures}
+    failed = {
+        test: None for one in rounds_of(record, Role.OWN) for test in load_table(run, one.number).failed
+    }
+    named = {failure.test for one in rounds_of(record, Role.OWN) for failure in one.failures}
     return [test for test in failed if test not in named]
 
 

@@ -1,10 +1,13 @@
-"""Failed tests, in a line each or in whole."""
+"""What shows why a run did not pass: its failed tests, in a line each or in whole, and its last output."""
 
 from collections.abc import Iterable, Sequence
 
-from guardrun.model import Failure, Record, Role, Round, Tests, failures_in
+from guardrun.model import STATUS_WORDS, Failure, Record, Role, Round, lists_every_failure
+from guardrun.results.dialects.build_output import BOILERPLATE
 from guardrun.results.dialects.traces import likeness
-from guardrun.views.text import STATUS_WORDS, without_colours
+from guardrun.store import log
+from guardrun.store.run import Run
+from guardrun.views.text import without_colours
 
 FEWEST_GROUPED = 3
 
@@ -17,16 +20,16 @@ def has_failed_test(record: Record) -> bool:
     return any(failure.status != "flaky" for failure in record.failures)
 
 
-def failure_lines(record: Record, most: int) -> list[str]:
-    """Each failing test once, with the rounds in which it failed. Many with one reason share a line."""
-    lines = lines_of_failures(_failures_by_round(record), are_all=_lists_every_failure(record))
-    if len(lines) <= most:
-        return lines
-    return [*lines[:most], f"… and more: see `guardrun show {record.id}`"]
+def failure_lines(record: Record) -> list[str]:
+    """Names each failing test once, with the rounds in which it failed. Many with one reason share a line."""
+    return lines_of_failures(_failures_by_round(record), are_all=_lists_every_failure(record))
 
 
 def telling_rounds(record: Record) -> list[Round]:
-    """Those whose failures are news. A base's are left to the comparison, and parts are shown as a whole."""
+    """The rounds whose failures are news.
+
+    A base's are left to the comparison, and parts are shown as a whole.
+    """
     return (
         []
         if record.parts
@@ -43,10 +46,6 @@ def _failures_by_round(record: Record) -> list[tuple[int | None, Failure]]:
 def _lists_every_failure(record: Record) -> bool:
     endings: Sequence[Round | Record] = rounds if len(rounds := telling_rounds(record)) > 1 else [record]
     return all(lists_every_failure(one.tests, one.failures) for one in endings)
-
-
-def lists_every_failure(tests: Tests | None, failures: Sequence[Failure]) -> bool:
-    return tests is None or len(failures) >= failures_in(tests) + tests.flaky
 
 
 def lines_of_failures(failures: Iterable[tuple[int | None, Failure]], *, are_all: bool) -> list[str]:
@@ -109,3 +108,18 @@ def whole_failure_lines(found: Iterable[tuple[int | None, Failure, Sequence[str]
         for trace in traces or ["Its report has no trace, or none was kept."]:
             lines += ["", *trace.splitlines()]
     return [without_colours(line) for line in lines[1:]]
+
+
+SEARCHED_LINES = 200
+
+
+def last_output(run: Run, most: int) -> list[str]:
+    """The last lines that say something, without colours."""
+    lines = (without_colours(line).rstrip() for line in log.last_lines(run, SEARCHED_LINES))
+    return [line for line in lines if line and not BOILERPLATE.fullmatch(line)][-most:]
+
+
+def latest_line(run: Run) -> str | None:
+    """Of a run that goes on, without colours."""
+    said = [line for line in log.last_lines(run, 5) if line.strip()]
+    return without_colours(said[-1]) if said else None

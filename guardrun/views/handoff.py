@@ -11,11 +11,8 @@ from guardrun.results.flaky import find_flaky
 from guardrun.store.run import Run
 from guardrun.store.state import Store
 from guardrun.views.digest import Digest, Item
-from guardrun.views.failures import failure_lines
-from guardrun.views.findings import cause_lines
+from guardrun.views.facts import Facts, facts_of
 from guardrun.views.report_markdown import proof_table
-from guardrun.views.sources import source_facts
-from guardrun.views.summary import has_more_to_say, note_lines, process_lines, result_fields
 from guardrun.views.text import counts, labelled, seconds_run, seconds_waited, span, utc
 from guardrun.words import counted
 
@@ -24,7 +21,7 @@ SHOWN_FAILURES = 10
 
 def render(runs: Sequence[tuple[Run, Record]], form: str) -> str:
     """`form` is text, markdown or html."""
-    blocks = [(_headline(record), _body(run, record)) for run, record in runs]
+    blocks = [_block(run, record) for run, record in runs]
     if form == "markdown":
         return "\n".join(
             _markdown(*block) + proof_table(record) for block, (_, record) in zip(blocks, runs, strict=True)
@@ -47,37 +44,36 @@ def as_json(store: Store, runs: Sequence[tuple[Run, Record]]) -> dict[str, Any]:
     return fields
 
 
-def _headline(record: Record) -> str:
-    return f"Run {record.id}: {result_fields(record) if record.outcome else record.state}"
-
-
 def _markdown(headline: str, lines: str) -> str:
     """In a code block, nothing that a test or a user wrote is markup, and @Test notifies nobody."""
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", lines))])
     return f"### {headline}\n\n{fence}\n{lines}{fence}\n"
 
 
-def _body(run: Run, record: Record) -> str:
-    return "".join(f"{line}\n" for line in labelled(_facts(run, record)))
+def _block(run: Run, record: Record) -> tuple[str, str]:
+    """Returns its headline and its body."""
+    facts = facts_of(record)
+    return f"Run {record.id}: {facts.result}", "".join(
+        f"{line}\n" for line in labelled(_labelled_facts(run, record, facts))
+    )
 
 
-def _facts(run: Run, record: Record) -> Iterator[tuple[str, str]]:
-    yield from (("Cause", line) for line in cause_lines(record, SHOWN_FAILURES))
+def _labelled_facts(run: Run, record: Record, facts: Facts) -> Iterator[tuple[str, str]]:
+    yield from (("Cause", line) for line in facts.first_causes(SHOWN_FAILURES))
     if record.name:
         yield "Name", record.name
     yield "Command", shlex.join(record.command)
     yield "Directory", record.cwd
     if record.source and record.source.head:
         yield "Commit", record.source.head
-    yield from source_facts(record)
+    yield from facts.details
     yield "Time", _times(record)
     if record.tests:
         yield "Tests", f"{counts(record.tests)}; {_first_attempts(record)}"
-    yield from (("Tests", line) for line in failure_lines(record, SHOWN_FAILURES))
-    if record.message and has_more_to_say(record):
-        yield "Result", record.message
-    yield from (("Note", note) for note in note_lines(record))
-    yield from (("Processes", line) for line in _processes(record))
+    yield from (("Tests", line) for line in facts.first_failures(SHOWN_FAILURES))
+    yield from (("Result", line) for line in (*facts.message, *facts.doubts))
+    yield from (("Note", note) for note in facts.notes)
+    yield from (("Processes", line) for line in (*_processes(record), *facts.processes))
     yield "Evidence", f"{run.path} (`guardrun export {run.id}` packs it)"
 
 
@@ -101,4 +97,3 @@ def _processes(record: Record) -> Iterator[str]:
             yield "the 1 recorded process is gone"
         else:
             yield f"all {counted(processes.recorded, 'recorded process')} are gone"
-    yield from process_lines(record)

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from guardrun.api.status import Status, Unfinished
 from guardrun.store.state import Store
-from guardrun.views.last_output import latest_line
+from guardrun.views.failures import latest_line
 from guardrun.views.progress import progress_bar, waiting_in_brief
 from guardrun.views.status import activity, age, failures_so_far, machine_lines, unseen_queue
 from guardrun.views.text import plain, title, utc

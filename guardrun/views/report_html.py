@@ -7,8 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from guardrun.model import Record
 from guardrun.views import charts
 from guardrun.views.digest import COLUMNS, Digest, Item, flaky_evidence, one_for_each_cause
-from guardrun.views.failures import failure_lines
-from guardrun.views.last_output import last_output
+from guardrun.views.failures import last_output
 from guardrun.views.text import counts, ending, plain, title
 
 SHOWN_FAILURES = 50
@@ -31,7 +30,7 @@ _FILTERS: dict[str, Callable[..., object]] = {
     "tail": _tail,
     "one_for_each_cause": one_for_each_cause,
     "evidence": flaky_evidence,
-    "failures": lambda record: failure_lines(record, SHOWN_FAILURES),
+    "failures": lambda item: item.facts.first_failures(SHOWN_FAILURES),
 }
 
 

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 
 from guardrun.model import Record
 from guardrun.views.digest import COLUMNS, Digest, flaky_evidence, one_for_each_cause
-from guardrun.views.failures import failure_lines
-from guardrun.views.findings import trial_result
 from guardrun.views.text import counts, ending, plain, title
 from guardrun.words import listed
 
@@ -44,8 +42,7 @@ def proof_table(record: Record) -> str:
         texts = trial.name, listed(trial.red, SHOWN_FAILURES), trial.assertion
         name, tests, assertion = (_code(text).replace("|", r"\|") if text else "" for text in texts)
         lines.append(
-            f"| {name} | {trial_result(trial)} | {trial.red_rounds} of {trial.rounds} | {tests} | "
-            f"{assertion} |"
+            f"| {name} | {trial.result} | {trial.red_rounds} of {trial.rounds} | {tests} | {assertion} |"
         )
     return "".join(f"{line}\n" for line in lines)
 
@@ -59,7 +56,7 @@ def render(digest: Digest) -> str:
             name = _prose(f"{title(record)} ({record.lane})")
             lines.append(f"- `{record.id}` {name}: **{ending(record)}**")
             lines += [f"  - {_prose(remark)}" for remark in (*item.remarks, counts(record.tests)) if remark]
-            lines += [f"  - {_code(line)}" for line in failure_lines(record, SHOWN_FAILURES)]
+            lines += [f"  - {_code(line)}" for line in item.facts.first_failures(SHOWN_FAILURES)]
     if digest.flaky:
         lines += ["", f"### Flaky tests ({len(digest.flaky):,})", ""]
         lines += [f"- {_code(flaky.test)}: {_prose(flaky_evidence(flaky))}" for flaky in digest.flaky]

@@ -1,7 +1,6 @@
 """The report for a terminal."""
 
 from guardrun.views.digest import COLUMNS, Digest, flaky_evidence, one_for_each_cause
-from guardrun.views.failures import failure_lines
 from guardrun.views.text import counts, ending, plain, table, title
 
 SHOWN_FAILURES = 5
@@ -14,7 +13,7 @@ def render(digest: Digest) -> str:
         for item in one_for_each_cause(items):
             record = item.record
             lines.append(f"  {record.id}  {record.lane}  {title(record)}  [{ending(record)}]")
-            details = [*item.remarks, counts(record.tests), *failure_lines(record, SHOWN_FAILURES)]
+            details = [*item.remarks, counts(record.tests), *item.facts.first_failures(SHOWN_FAILURES)]
             lines += [f"      {detail}" for detail in details if detail]
     if digest.flaky:
         lines += ["", f"Flaky tests ({len(digest.flaky):,})"]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from guardrun import codec
 from guardrun.api.status import Live, Room, Status, Unfinished
 from guardrun.config.units import size
 from guardrun.model import Record, Remote, State
@@ -98,7 +99,7 @@ def unseen_queue(account: str) -> str:
 
 
 def entry_json(unfinished: Unfinished) -> dict[str, Any]:
-    return {**unfinished.record._asdict(), "live": unfinished.live}
+    return {**codec.plain(unfinished.record), "live": unfinished.live}
 
 
 def room_json(room: Room) -> dict[str, Any]:

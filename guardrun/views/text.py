@@ -6,19 +6,9 @@ import time
 from collections.abc import Iterable, Sequence
 
 from guardrun.config.units import duration
-from guardrun.model import Record, Tests, epoch
-from guardrun.words import counted, shortened, uncoloured
+from guardrun.model import Record, Source, Tests, epoch
+from guardrun.words import shortened, uncoloured
 
-STATUS_WORDS = {
-    "flaky": "flaky",
-    "failed": "failed",
-    "errored": "errored",
-    "preparation_failed": "failed in preparation",
-    "build_failures": "failed to build",
-    "skipped": "skipped",
-    "filtered": "filtered out",
-    "unfinished": "without a result",
-}
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
@@ -72,13 +62,7 @@ def span(seconds: float | None) -> str:
 
 
 def counts(tests: Tests | None) -> str:
-    if tests is None:
-        return ""
-    others = (f"{count:,} {words}" for name, words in STATUS_WORDS.items() if (count := getattr(tests, name)))
-    parts = [f"{tests.passed:,} passed", *others]
-    if tests.extra_attempts:
-        parts.append(counted(tests.extra_attempts, "extra attempt"))
-    return ", ".join(parts) + (" (partial)" if tests.partial else "")
+    return tests.in_words() if tests else ""
 
 
 def labelled(facts: Iterable[tuple[str, str]]) -> list[str]:
@@ -88,3 +72,25 @@ def labelled(facts: Iterable[tuple[str, str]]) -> list[str]:
         lines.append(f"  {label if label != previous else '':<10} {plain(text)}")
         previous = label
     return lines
+
+
+def source_changes(source: Source | None) -> list[str]:
+    """Says why a verdict may not be about the source that its user had in mind. Mostly there is no reason."""
+    if source is None:
+        return []
+    found = []
+    if source.changed_since_submission:
+        found.append("source changed since submission")
+    elif source.untracked_changed:
+        found.append("untracked files changed since submission")
+    if source.changed_during_run:
+        found.append("source changed during the run")
+    return found
+
+
+def source_summary(source: Source) -> str:
+    """As in "3fa9c1e07b on mine, dirty, snapshot"."""
+    commit = (source.head or "no commit")[:10]
+    traits = {"dirty": source.dirty, "with untracked files": source.untracked, "snapshot": source.snapshot}
+    where = f"{commit} on {source.branch}" if source.branch else commit
+    return ", ".join([where, *(trait for trait, holds in traits.items() if holds), *source_changes(source)])

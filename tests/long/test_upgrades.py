@@ -11,6 +11,8 @@ import pytest
 from box import PASSED, PROJECT, RELEASES, ending, is_part_of, process_state, wait_for
 from suites import commit_suite
 
+import guardrun
+
 
 def daemon_pid(box):
     return box.json("daemon", "status")["pid"]
@@ -83,7 +85,7 @@ def test_a_daemon_of_another_installation_is_replaced(box, is_removed):
 def test_an_upgrade_under_a_live_queue(box, daemon, release):
     site = install_release(box, release)
     running = box.submit("hold; echo running >>order")
-    assert "experiment" not in (box.folder(box.holding()["id"]) / "request.json").read_text()
+    assert "doubts" not in box.holding()
     queued = [box.submit(f"echo {name} >>order", "--key", name) for name in ("next", "second", "third")]
     box.waiting("next in line")
     old_daemon = daemon_pid(box)
@@ -113,9 +115,11 @@ def test_an_earlier_releases_proofs_and_comparisons_open_whole_and_its_queued_on
     box.write("tests/fixed", "grep -q new code")
     box.write("code", "new\n")
     patch = box.write("../m.patch", "--- a/code\n+++ b/code\n@@ -1 +1 @@\n-new\n+broken\n")
-    asked = {("--prove", patch): PASSED, ("--repeat", "2"): PASSED}
+    # Before 0.2, a queued proof had no mutant yet.
+    proved = PASSED if release in RELEASES[2:] else "not_started preflight_failed none 75"
+    asked = {("--prove", patch): proved, ("--repeat", "2"): PASSED}
     if release != RELEASES[0]:
-        asked |= {("--fail-first", "HEAD"): PASSED, ("--prove", patch, "--snapshot"): PASSED}
+        asked |= {("--fail-first", "HEAD"): PASSED, ("--prove", patch, "--snapshot"): proved}
         asked[("--against", "HEAD", "--expect-tests", "1")] = "completed fail 1"
     scripts = {
         flags: "./suite && ! grep -q new code" if "--against" in flags else "./suite" for flags in asked
@@ -135,3 +139,41 @@ def test_an_earlier_releases_proofs_and_comparisons_open_whole_and_its_queued_on
     box.guardrun("daemon", "start")
     assert [ending(box.finished(run_id)) for run_id in queued] == [*asked.values()]
     assert box.read("code") == "new\n"
+
+
+@pytest.mark.needs("history")
+def test_the_watchers_of_the_last_release_do_not_take_a_new_run_for_a_damaged_one(box):
+    install_release(box, RELEASES[-1])
+    old = {"PYTHONPATH": box.env.pop("PYTHONPATH")}
+    running = box.start("hold", "--keep-days", "0", env=old)
+    box.holding()
+    box.commit(code="1\n")
+    box.guardrun("pause")
+    queued = [box.submit("true", *flags) for flags in ((), ("--repeat", "2"), ("--against", "HEAD"))]
+    box.release()
+
+    assert running.finish().code == 0
+    assert box.json("reap", env=old) == []
+    box.housekeeping_done()
+    box.guardrun("resume")
+    assert [ending(box.finished(run_id)) for run_id in queued] == [PASSED] * 3
+
+
+@pytest.mark.parametrize("is_readable", [True, False])
+def test_a_later_releases_run_is_left_alone_and_holds_nobody_up(box, is_readable):
+    install_this_code(site := box.root / "later")
+    version = site / "guardrun/__init__.py"
+    version.write_text(version.read_text().replace(guardrun.__version__, "10.0.0"))
+    later = {"PYTHONPATH": str(site)}
+    box.guardrun("pause")
+    theirs = box.submit("true", env=later)
+    box.guardrun("daemon", "stop")
+    request = (file := box.folder(theirs) / "request.json").read_text()
+    file.write_text(request if is_readable else request.replace('"command": ', '"words": '))
+    box.guardrun("resume")
+
+    assert ending(box.finished(box.submit("true"))) == PASSED
+    assert box.json("reap") == []
+    assert "10.0.0" in box.refusal("cancel", theirs)
+    file.write_text(request)
+    assert box.guardrun("wait", theirs, env=later).code == 0

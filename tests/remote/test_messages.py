@@ -61,7 +61,7 @@ def test_a_cancel_that_overtakes_its_start_leaves_nothing_to_run(box, meddle):
         [step, order, 0],
     ]
     (far / "late").write_text("".join(f"{json.dumps(message)}\n" for message in late))
-    assert far.shell("guardrun far 2 <late").out.splitlines()[-1] == '["start", null, 0]'
+    assert far.shell("guardrun far 3 <late").out.splitlines()[-1] == '["start", null, 0]'
     assert far.records() == []
 
 
@@ -98,7 +98,7 @@ def test_a_result_that_cannot_be_trusted_is_no_verdict(box, meddle, fault, said)
 def test_the_command_line_of_ssh(on, words):
     command = far_command(Settings(on=on, remote_command=("~/my tools/guardrun",)))
 
-    assert command[-len(words) - 1 :] == [*words, "~/'my tools/guardrun' far 2"]
+    assert command[-len(words) - 1 :] == [*words, "~/'my tools/guardrun' far 3"]
 
 
 def test_the_manual_names_each_setting_that_travels():

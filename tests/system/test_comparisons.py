@@ -158,9 +158,10 @@ def test_flaky_tests_are_found_among_more_failures_than_a_record_lists(box):
     assert [row["flaky"] for row in box.json("tests")] == [1] * 300
 
 
-def test_a_rerun_says_that_it_lacks_a_batchs_variables(box):
+def test_a_rerun_is_refused_if_the_variables_of_its_batch_were_not_kept(box):
     batch = box.write("batch.toml", '[[job]]\ncommand = "true"\nenv.DB = "pg"\n')
     box.guardrun("pause")
     [queued] = box.json("batch", batch)
+    (box.folder(queued["id"]) / "batch-env.json").unlink()
 
-    assert "was not kept" in box.guardrun("rerun", queued["id"], "--submit").err
+    assert "was not kept" in box.refusal("rerun", queued["id"], "--submit")

@@ -5,10 +5,11 @@ import sys
 
 from box import PROJECT, reporting
 from pages import blocks, page
+from shelf import request_for
 
-from guardrun import Live
+from guardrun import Live, codec
 from guardrun.config.settings import DECLARED
-from guardrun.model import Reason, Record, WaitKind
+from guardrun.model import DoubtKind, Reason, WaitKind
 
 
 def test_a_script_that_wraps_itself_runs_once(box):
@@ -38,9 +39,10 @@ def test_the_settings_page_names_each_setting_that_a_checkout_may_not_set():
 def test_each_field_and_reason_is_documented():
     text = page("docs/record.md")
 
-    assert [
-        name for name in (*Record._fields, *Live._fields, *Reason, *WaitKind) if f"`{name}`" not in text
-    ] == []
+    fields = codec.plain(request_for().first_record("id"))
+
+    assert [name for name in (*fields, *Live._fields, *Reason, *WaitKind) if f"`{name}`" not in text] == []
+    assert [kind for kind in DoubtKind if f"| `{kind}` |" not in page("docs/doubts.md")] == []
 
 
 def test_links_lead_somewhere():

@@ -89,7 +89,7 @@ def suite(with_patch):
         (reporting(a="fail", b="pass"), ("--expect-fail", "b"), "completed none 1", "b was not among"),
         (reporting(a="pass", b="pass"), (), "completed fail 1", "still passes"),
         ("exit 2;", (), "completed none 1", "no test is known to have run"),
-        (reporting(build="fail"), (), "completed none 1", "may only break the build"),
+        (reporting(build="fail"), (), "completed none 1", "may only fail to build"),
         ("hold;", ("--round-timeout", "2s"), "interrupted timeout none 124", "Round 2"),
     ],
 )
@@ -120,7 +120,7 @@ def test_a_patch_applies_however_its_lines_end(box, attributes, saved):
     box.commit(code=EDITED.replace("\n", "\r\n") if attributes else EDITED)
     box.shell(f"sed -i s/right/wrong/ code; git diff | {saved} >../mutant.patch; git checkout code")
     mutant = "wrong\\r" if attributes else "wrong"
-    record = box.run(f"! grep -qx $'{mutant}' code", "--prove", "../mutant.patch")
+    record = box.run(f"! grep -x $'{mutant}' code", "--expect-message", "wrong", "--prove", "../mutant.patch")
     assert (ending(record), record["source"]["changed_during_run"]) == (PASSED, False)
 
 
@@ -131,7 +131,9 @@ def test_a_patch_from_a_pipe_is_exported_too(box, prove):
 
 
 def test_a_patch_leaves_the_checkout_alone(box, prove):
-    record = box.run(f"grep -q right $BOX/work/code && ! {MUTATED}", *prove)
+    record = box.run(
+        f"grep -q right $BOX/work/code && ! {MUTATED} || ! echo red", *prove, "--expect-message", "red"
+    )
 
     assert (ending(record), verdicts(record)) == (PASSED, "pass fail pass")
     assert box.read("code") == EDITED

@@ -279,7 +279,10 @@ def test_recovery_does_not_take_the_last_part_for_the_whole(box):
 
 
 def test_recovery_gives_no_exact_pass_for_a_source_that_it_does_not_know(box):
-    assert ending(die_after_the_job(box, "true", "--exact-head", meanwhile=TEAR_THE_RECORD)) == NO_VERDICT
+    losing_it = f"{TEAR_THE_RECORD}; rm ../state/runs/*/*/source.json"
+    record = die_after_the_job(box, "true", "--exact-head", meanwhile=losing_it)
+
+    assert (ending(record), record["doubts"][0]["kind"]) == (NO_VERDICT, "source_unknown")
 
 
 def test_an_old_git_is_named(box):

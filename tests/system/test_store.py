@@ -96,6 +96,27 @@ def test_a_state_directory_of_format_1_opens_whole_and_its_queue_goes_on(box):
     assert box.guardrun("logs", stored["queued"]["id"]).out == "from its stored environment\n"
 
 
+def test_the_runs_of_release_0_2_open_whole_and_are_believed(box):
+    shutil.copytree(PROJECT / "tests/states/0.2.0", box.state, symlinks=True)
+    box.env["GUARDRUN_LANE"] = "shop"
+    stored = {record["id"]: record for record in box.records()}
+    shown = {record["name"]: record for record in box.json("list")}
+
+    assert len(shown) == len(stored) == 7
+    for record in shown.values():
+        assert is_part_of(stored[record["id"]], record) and record["doubts"] is None
+        assert box.guardrun("show", record["id"]).code == 0
+    assert [one["survived"] for one in shown["proof"]["proof"]["mutants"]] == [False, True]
+    assert [name for name, record in shown.items() if record["cancelled_on_purpose"]] == ["cancelled"]
+    assert [(test["test"], test["failures"]) for test in box.json("tests")] == [
+        ("price", 1),
+        ("red", 1),
+        ("slow", 0),
+    ]
+    assert box.json("compare", "passed", "triaged")["new"] == ["red"]
+    assert "1 cancelled on purpose" in box.guardrun("report", "--since", "2026-01-01").out
+
+
 @pytest.mark.parametrize(
     "command", [("run", "true"), ("submit", "true"), ("list",), ("reap",), ("daemon", "start")]
 )

@@ -5,7 +5,9 @@ from xml.sax.saxutils import escape, quoteattr
 
 from guardrun.config.settings import Settings
 from guardrun.results.dialects.parsing import read_report
-from guardrun.results.reading import read_reports
+from guardrun.results.dialects.traces import most_telling
+from guardrun.results.judge import LISTED_FAILURES
+from guardrun.results.reports import read_files
 
 FAILURE, ERROR, SKIPPED = '<failure message="no"/>', '<error message="broke"/>', "<skipped/>"
 
@@ -85,12 +87,16 @@ def read(folder, *reports, repeated_rows="auto", began=None, **named):
         (path := folder / name).parent.mkdir(exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         files[path] = path.stat()
-    return read_reports(files, folder, Settings(repeated_rows=repeated_rows), began)
+    return read_files(files, folder, Settings(repeated_rows=repeated_rows), began)
 
 
 def nonzero(findings):
-    return {name: count for name, count in findings.tests._asdict().items() if count}
+    return {name: count for name, count in findings.table.counts._asdict().items() if count}
 
 
 def parse_report(xml):
     return read_report(io.BytesIO(xml.encode() if isinstance(xml, str) else xml)).results
+
+
+def failures(reports):
+    return most_telling(reports.table.results, LISTED_FAILURES)

@@ -1,12 +1,16 @@
 """Made-up rounds, on which an experiment can be played without a process."""
 
-from guardrun.config.settings import Settings
+from shelf import request_for
+
+from guardrun.config.options import Options
 from guardrun.experiments import asked_for, design_of, experiment_of, with_sources
-from guardrun.experiments.steps import Played
-from guardrun.model import Breach, JobExit, Reason, TestChanges
-from guardrun.results.reading import Findings, Heard
+from guardrun.experiments.steps import Asked, Played
+from guardrun.model import Breach, Doubt, DoubtKind, JobExit, Reason, Round, TestChanges
+from guardrun.results.hearing import Heard
+from guardrun.results.judge import judge, weigh
+from guardrun.results.observed import Observed
+from guardrun.results.reports import Reports
 from guardrun.results.table import Result, Status, Table
-from guardrun.results.verdict import Circumstances, judge_round
 from guardrun.store.snapshots import Frozen
 from guardrun.tools.selection import Selection
 
@@ -42,9 +46,10 @@ def table(**tests):
     return Table(Result(name, Status[status], message) for name, (status, _, message) in parts.items())
 
 
-def experiment(commits=0, **options):
+def experiment(commits=0, shard=None, earlier=False, **options):
     """As a keeper has it: stored, and read again."""
-    return experiment_of(with_sources(design_of(asked_for(options, Settings())), NamedSources(commits)))
+    asked = Asked(Options.of(**options), options.get("prove", ()), 0 if shard else 1, bool(earlier))
+    return experiment_of(with_sources(design_of(asked_for(asked)), NamedSources(commits)))
 
 
 def heard(step, tests, outcome, *, stop_after=None):
@@ -63,18 +68,36 @@ def heard(step, tests, outcome, *, stop_after=None):
 
 
 def round_of(step, number, happened):
-    """What happened is a table, an exit code or a breach, or a table with one of the other two."""
+    """What happened is a table, an exit code, a breach, a doubt or a matched line, or a tuple of those."""
     parts = happened if type(happened) is tuple else (happened,)
-    tests, code, breach = (
-        next((one for one in parts if isinstance(one, kind)), None) for kind in (Table, int, Breach)
+    tests, code, breach, doubt, line = (
+        next((one for one in parts if isinstance(one, kind)), None)
+        for kind in (Table, int, Breach, Doubt, str)
     )
     job = JobExit(int(bool(tests and tests.failures)) if code is None else code)
-    findings = Findings(tests, heard=Heard() if tests and tests.selects else None)
-    circumstances = Circumstances(selection=step.selection)
-    ending = judge_round(job, breach, findings, Settings(), circumstances)._replace(
-        number=number, role=step.role
+    is_heard = tests and tests.selects
+    seen = Observed(
+        request_for(), job, breach, tests, Reports(None if is_heard else tests), Heard() if is_heard else None
     )
-    return Played(step, ending, lambda: tests or Table())
+    ending = weigh(
+        judge(seen._replace(selection=step.selection, is_part=step.is_part)), filter(None, [doubt])
+    )
+    played = Round(ending, number, step.role, matched_line=line, cold=step.is_cold)
+    return Played(step, played, lambda: tests or Table())
+
+
+def doubt(kind):
+    return Doubt(DoubtKind(kind), "it is odd", "Look")
+
+
+def kinds(ending):
+    return [one.kind for one in ending.doubts]
+
+
+def verdict_of(reports, **settings):
+    """That of a job that writes these reports, and exits with 0."""
+    request = request_for(settings={"report": ("*.xml",), **settings})
+    return judge(Observed(request, JobExit(0), table=reports.table, reports=reports)).verdict
 
 
 def play(experiment, script):

@@ -9,12 +9,13 @@ from guardrun.views.brief import Clues, summary_lines
 NOON = "2026-01-01T12:00:00.000Z"
 FAILED = Record(
     *(1, "1abc", "shop", None, ("mvn", "test"), "/shop", State.FINISHED, NOON, NOON, NOON),
-    outcome=Outcome.COMPLETED,
-    verdict=Verdict.FAIL,
-    exit_code=1,
-    job=JobExit(1),
+    ending=model.Ending(Outcome.COMPLETED, Verdict.FAIL, 1, "The job exited with 1.", job=JobExit(1)),
     processes=model.Processes(proven_empty=True),
 )
+
+
+def ended(**fields):
+    return FAILED._replace(ending=FAILED.ending._replace(**fields))
 
 
 def failure(test, message="wrong"):
@@ -27,7 +28,7 @@ def printed(record, output=(), **clues):
 
 
 def test_a_long_failure_keeps_its_place():
-    text = printed(FAILED._replace(failures=(failure("adds", "x" * 5000),)))
+    text = printed(ended(failures=(failure("adds", "x" * 5000),)))
 
     assert "adds failed: xxx" in text and "(at CartTest.java:7)" in text
     assert "guardrun show 1abc --test NAME" in text
@@ -36,7 +37,7 @@ def test_a_long_failure_keeps_its_place():
 def test_known_failures_cannot_crowd_out_a_new_one():
     known = [f"old{chr(0x4E00 + number)}" for number in range(45)]
     comparison = Comparison("3fa9c1e", new=("fresh",), also_on_base=tuple(known), base_name="main")
-    record = FAILED._replace(failures=tuple(map(failure, known)), comparison=comparison)
+    record = ended(failures=tuple(map(failure, known)))._replace(findings=model.Findings(comparison))
     lines = printed(record, new=(failure("fresh"),), known=record.failures).splitlines()
 
     assert lines[0].startswith("guardrun: New: fresh failed")
@@ -61,7 +62,7 @@ def test_whatever_a_job_writes_the_summary_fits_and_ends_with_the_remedy_and_the
         return tuple(make() for _ in range(chance.choice([0, 1, 20])))
 
     for _ in range(60):
-        record = FAILED._replace(
+        record = ended(
             outcome=Outcome.INTERRUPTED,
             reason=Reason.STALLED,
             verdict=Verdict.NONE,
@@ -69,8 +70,7 @@ def test_whatever_a_job_writes_the_summary_fits_and_ends_with_the_remedy_and_the
             message=f"{text()} Raise stall.",
             failures=some(lambda: failure(text(), text())),
             hung=some(lambda: HungTest(text(), text())),
-            notes=some(text),
-        )
+        )._replace(notes=some(text))
         summary = printed(record, some(text))
 
         assert len(summary.encode()) <= 2000

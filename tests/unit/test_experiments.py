@@ -1,7 +1,7 @@
 """Repeats, comparisons and proofs, played on made-up rounds."""
 
 import pytest
-from made_up import FULL_DISK, HANG, experiment, play, summary, table
+from made_up import FULL_DISK, HANG, doubt, experiment, kinds, play, summary, table
 
 from guardrun.errors import Refusal
 from guardrun.experiments import design_of, needs_snapshot
@@ -73,7 +73,7 @@ def test_repeat(keep_going, rounds, expected, said):
 def test_against(rounds, expected, said):
     played, conclusion = play(experiment(against="main"), rounds)
     assert summary(conclusion) == expected and said in conclusion.ending.message
-    assert [(one.step.role, one.step.bench, one.step.source.commit) for one in played[1:]] in (
+    assert [(one.step.role, one.step.workspace_kind, one.step.source.commit) for one in played[1:]] in (
         [],
         [("base", "-base", "main")],
     )
@@ -82,7 +82,7 @@ def test_against(rounds, expected, said):
 def test_against_with_repeat_counts_every_round_that_has_a_verdict():
     against = experiment(against="main", repeat=3)
     played, conclusion = play(against, [RED, GREEN, RED, HANG, RED, GREEN])
-    assert conclusion.findings["comparison"].rates == (("a", 2, 3, 1, 2),)
+    assert conclusion.findings.comparison.rates == (("a", 2, 3, 1, 2),)
     assert [one.step.number for one in played] == [1, 2, 3] * 2
     assert len(play(against, [RED, RED, RED, 127])[0]) == 4
     assert summary(play(against, [RED])[1]) == "none 75"
@@ -92,6 +92,31 @@ def test_against_with_repeat_counts_every_round_that_has_a_verdict():
 def test_a_comparison_sorts_every_test():
     mine = table(new="failed", old="failed", fixed="passed", added="failed", fine="passed")
     base = table(new="passed", old="failed", fixed="failed", gone="failed", fine="passed")
-    found = play(experiment(against="main"), [mine, base])[1].findings["comparison"]
+    found = play(experiment(against="main"), [mine, base])[1].findings.comparison
     assert (found.new, found.also_on_base, found.fixed) == (("added", "new"), ("old",), ("fixed",))
     assert (found.not_run, found.not_on_base, found.rates) == (("gone",), ("added",), ())
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("source_changed", "none 1"), ("machine", "fail 1")])
+def test_only_a_doubt_about_the_source_costs_the_failure_of_another_round(kind, expected):
+    rounds = [RED, (RED, doubt(kind))]
+
+    assert summary(play(experiment(repeat=2, keep_going=True), rounds)[1]) == expected
+
+
+@pytest.mark.parametrize("kind", ["bad_evidence", "guardrun", "other_checkout"])
+def test_a_doubt_about_the_base_costs_the_comparison_and_not_the_verdict(kind):
+    conclusion = play(experiment(against="main"), [RED, (RED, doubt(kind))])[1]
+
+    assert (summary(conclusion), kinds(conclusion.ending), conclusion.findings.comparison) == (
+        "fail 1",
+        [],
+        None,
+    )
+
+
+def test_a_failure_whose_results_are_in_doubt_is_neither_compared_nor_examined():
+    failure = RED, doubt("bad_evidence")
+
+    assert play(experiment(against="main"), [failure, GREEN])[1].findings.comparison is None
+    assert play(experiment(triage=True), [failure])[1].findings.triage == ()

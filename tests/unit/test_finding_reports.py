@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from dialects import FAILURE, read, row, unknown
 
-from guardrun.results import discovery
-from guardrun.results.finding import Search
+from guardrun.host.globs import Search
 from guardrun.results.table import Result, Status
 from guardrun.results.table_files import load_table, save_table
 from guardrun.store.run import Run
+from guardrun.tools import report_locations
 
 
 def make(root, *names):
@@ -42,7 +42,7 @@ def found(root, patterns, exclusions=()):
     ],
 )
 def test_the_commands_own_options(command, patterns):
-    assert discovery.named_by_command(command) == patterns
+    assert report_locations.named_by_command(command) == patterns
 
 
 def test_the_usual_folders_of_every_module(tmp_path):
@@ -57,7 +57,7 @@ def test_the_usual_folders_of_every_module(tmp_path):
     make(tmp_path, *wanted, "pom.xml", "src/a/b/pom.xml", "submodule/.git", "target/site/x.xml")
     make(tmp_path, *(f"{decoy}/target/surefire-reports/TEST-a.xml" for decoy in decoys))
     (tmp_path / "loop").symlink_to(".")
-    usual = discovery.in_usual_folders(tmp_path, cpu_seconds=10)
+    usual = report_locations.in_usual_folders(tmp_path, cpu_seconds=10)
 
     assert (found(tmp_path, usual.patterns), usual.is_complete) == (wanted, True)
 
@@ -65,7 +65,7 @@ def test_the_usual_folders_of_every_module(tmp_path):
 def test_another_checkout_below_a_plain_folder_is_left_alone(tmp_path):
     make(tmp_path, "lane/.git", "lane/pom.xml", "lane/target/surefire-reports/TEST-a.xml")
 
-    assert discovery.in_usual_folders(tmp_path, cpu_seconds=10).patterns == []
+    assert report_locations.in_usual_folders(tmp_path, cpu_seconds=10).patterns == []
 
 
 def test_folders_of_only_old_reports_can_be_passed_over(tmp_path):
@@ -73,13 +73,13 @@ def test_folders_of_only_old_reports_can_be_passed_over(tmp_path):
     make(tmp_path, old, new, linked)
     os.utime(tmp_path / old, (1000, 1000))
     (tmp_path / "linked/build/test-results/broken.xml").symlink_to("absent")
-    usual = discovery.in_usual_folders(tmp_path, cpu_seconds=10, written_since=2000)
+    usual = report_locations.in_usual_folders(tmp_path, cpu_seconds=10, written_since=2000)
 
     assert found(tmp_path, usual.patterns) == {new, linked}
 
 
 def test_a_search_that_runs_out_of_time_says_so(tmp_path):
-    assert not discovery.in_usual_folders(tmp_path, cpu_seconds=0).is_complete
+    assert not report_locations.in_usual_folders(tmp_path, cpu_seconds=0).is_complete
 
 
 @pytest.mark.parametrize("exclusion", ["out/old", "out/old/**", "**/old/*.xml", "**/b.xml"])

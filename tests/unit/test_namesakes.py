@@ -24,10 +24,9 @@ from dialects import (
     unknown,
     vitest,
 )
+from made_up import verdict_of
 
-from guardrun.config.settings import Settings
 from guardrun.results.table import Table
-from guardrun.results.verdict import judge_reports
 
 FLAKY = {"flaky": 1, "extra_attempts": 1}
 BOTH = {"passed": 1, "failed": 1}
@@ -42,7 +41,7 @@ def fails_then_passes(name="a", failure=FAILURE):
 def test_these_writers_never_write_a_retry_as_a_failed_row(tmp_path, dialect):
     findings = read(tmp_path, dialect(*fails_then_passes()))
 
-    assert (nonzero(findings), findings.doubts) == (BOTH, ())
+    assert (nonzero(findings), findings.oddities) == (BOTH, ())
 
 
 @pytest.mark.parametrize(
@@ -62,7 +61,7 @@ def test_these_writers_never_write_a_retry_as_a_failed_row(tmp_path, dialect):
 def test_a_real_retry_is_flaky(tmp_path, xml):
     findings = read(tmp_path, xml)
 
-    assert (nonzero(findings), findings.doubts) == (FLAKY, ())
+    assert (nonzero(findings), findings.oddities) == (FLAKY, ())
 
 
 @pytest.mark.parametrize(
@@ -84,11 +83,11 @@ def test_a_real_retry_is_flaky(tmp_path, xml):
 def test_two_readings_are_a_doubt_until_repeated_rows_chooses(tmp_path, xml):
     findings = read(tmp_path, xml)
     assert nonzero(findings) == FLAKY
-    assert "repeated_rows" in findings.doubts[0].remedy
+    assert "repeated_rows" in findings.oddities[0].remedy
 
     for choice, expected in (("retries", FLAKY), ("tests", BOTH)):
         findings = read(tmp_path, xml, repeated_rows=choice)
-        assert (nonzero(findings), findings.doubts) == (expected, ())
+        assert (nonzero(findings), findings.oddities) == (expected, ())
 
 
 @pytest.mark.parametrize(
@@ -117,7 +116,7 @@ def test_two_readings_are_a_doubt_until_repeated_rows_chooses(tmp_path, xml):
 def test_other_namesakes(tmp_path, xml, expected):
     findings = read(tmp_path, xml)
 
-    assert (nonzero(findings), findings.doubts) == (expected, ())
+    assert (nonzero(findings), findings.oddities) == (expected, ())
 
 
 def test_namesakes_in_two_files_are_two_tests_and_never_a_retry(tmp_path):
@@ -244,21 +243,17 @@ def test_no_suite_with_a_failed_test_ever_passes(tmp_path, dialect):
     for _ in range(60):
         tests = [(name, random.choice(fates)) for name in names(random)]
         findings = read(tmp_path, write(tests))
-        found = findings.tests
+        found = findings.table.counts
 
         true = Counter((attempts[-1], len(attempts) > 1) for _, attempts in tests)
         failed, flaky = true["fail", False] + true["fail", True], true["pass", True]
         assert not findings.problems
         if failed:
-            assert judge_reports(findings, Settings()).verdict != "pass", tests
+            assert verdict_of(findings) != "pass", tests
         if flaky:
-            assert (
-                judge_reports(
-                    findings._replace(table=Table(findings.table.results, fail_on_flaky=True)), Settings()
-                ).verdict
-                != "pass"
-            ), tests
+            strict = Table(findings.table.results, fail_on_flaky=True)
+            assert verdict_of(findings._replace(table=strict)) != "pass", tests
         assert found.passed + found.flaky <= true["pass", False] + flaky, tests
         if is_exact:
             assert (found.passed, found.flaky, found.failed) == (true["pass", False], flaky, failed), tests
-            assert not findings.doubts, tests
+            assert not findings.oddities, tests

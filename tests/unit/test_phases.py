@@ -14,7 +14,6 @@ from guardrun.ending.cancellation import CANCEL_REQUESTED
 from guardrun.ending.finish import finish
 from guardrun.ending.recovery import settle
 from guardrun.model import Breach, Outcome, Reason, Record
-from guardrun.results.verdict import stopped
 from guardrun.store import wakeups
 from guardrun.store.phase import Answer, Event, Phase, answer
 
@@ -118,5 +117,5 @@ def test_a_finished_run_does_not_fail_for_want_of_a_descriptor_to_wake_the_other
     claimed = shelf.accept()
     monkeypatch.setattr(wakeups, "names_in", no_descriptor)
 
-    assert finish(claimed, stopped(CANCEL_REQUESTED, started=False), lambda: None)
+    assert finish(claimed, CANCEL_REQUESTED.ending(started=False), lambda: None)
     assert claimed.run.record().reason is Reason.CANCELLED

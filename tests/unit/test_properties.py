@@ -203,7 +203,9 @@ def test_a_damaged_record_is_a_value_error_or_has_the_values_of_its_file(data):
     assert codec.loads(Record, codec.dumps(record)) == record
 
 
-@pytest.mark.parametrize("wrong", [{"command": "job"}, {"command": [1]}, {"exit_code": "0"}, {"id": None}])
+@pytest.mark.parametrize(
+    "wrong", [{"command": "job"}, {"command": [1]}, {"outcome": "completed", "exit_code": "0"}, {"id": None}]
+)
 def test_a_record_with_a_value_of_the_wrong_type_is_a_value_error(wrong):
     with pytest.raises(ValueError, match="expected"):
         codec.loads(Record, json.dumps(json.loads(codec.dumps(RECORD)) | wrong))

@@ -1,7 +1,7 @@
 """Proofs, over made-up rounds."""
 
 import pytest
-from made_up import FULL_DISK, HANG, experiment, play, summary, table
+from made_up import FULL_DISK, HANG, doubt, experiment, kinds, play, summary, table
 
 from guardrun.errors import Refusal
 from guardrun.results.table import Detail
@@ -18,7 +18,7 @@ def proof(*patches, **options):
 def trials(conclusion):
     return [
         (one.name, one.rounds, one.red_rounds, one.red, one.proved)
-        for one in conclusion.findings["proof"].mutants
+        for one in conclusion.findings.proof.mutants
     ]
 
 
@@ -27,7 +27,10 @@ def test_every_mutant_gets_its_rounds_and_a_survivor_gets_them_again_in_a_cold_w
         return RED if step.source and step.source.commit != "m0" else GREEN
 
     played, conclusion = play(proof(b"", b"", fail_first="main", repeat=2), script)
-    steps = [(one.step.source and one.step.source.commit, one.step.bench, one.step.is_cold) for one in played]
+    steps = [
+        (one.step.source and one.step.source.commit, one.step.workspace_kind, one.step.is_cold)
+        for one in played
+    ]
 
     own, old, m0, m1 = ((source, "", False) for source in (None, "main", "m0", "m1"))
     assert steps == [own, own, old, old, m0, m0, ("m0", "-cold", True), ("m0", "-cold", False), m1, m1, own]
@@ -47,7 +50,7 @@ def test_every_mutant_gets_its_rounds_and_a_survivor_gets_them_again_in_a_cold_w
     [
         ([GREEN, RED, GREEN], "pass 0"),
         ([GREEN, GREEN, RED, GREEN], "pass 0"),
-        ([0, 1, 0], "pass 0"),
+        ([0, 1, 0], "none 1"),
         ([RED], "fail 1"),
         ([GREEN, RED, RED], "fail 1"),
         ([GREEN, 1, GREEN], "none 1"),
@@ -56,6 +59,10 @@ def test_every_mutant_gets_its_rounds_and_a_survivor_gets_them_again_in_a_cold_w
         ([GREEN, table(c="failed"), GREEN], "none 1"),
         ([GREEN, table(a="errored: SyntaxError: no"), GREEN], "none 1"),
         ([GREEN, (table(a="crashed"), 134), GREEN], "pass 0"),
+        ([GREEN, (RED, doubt("bad_evidence")), GREEN], "none 1"),
+        ([GREEN, (RED, doubt("unfinished")), GREEN], "pass 0"),
+        ([GREEN, GREEN, RED, RED], "none 1"),
+        ([GREEN, GREEN, GREEN, GREEN], "fail 1"),
         ([GREEN, HANG, GREEN], "none 124"),
         ([GREEN, RED, FULL_DISK], "none 75"),
         ([GREEN, RED], "none 75"),
@@ -130,6 +137,33 @@ def test_a_proof_names_the_test_that_one_mutant_breaks_and_counts_several_mutant
 
 def test_a_mutants_round_lists_each_failure_once_and_the_expected_one_first():
     both = table(a="failed: one", b="failed: two")
-    rounds = play(proof(expect_fail="b"), [GREEN, both, GREEN])[1].findings["rounds"]
+    rounds = play(proof(expect_fail="b"), [GREEN, both, GREEN])[1].rounds
 
     assert [failure.test for failure in rounds[1].failures] == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("own", "mutant", "flags", "is_proved"),
+    [
+        (0, (1, "wrong price"), {"expect_message": "price"}, True),
+        (0, 1, {"expect_message": "price"}, False),
+        (0, (1, "wrong price"), {"expect_message": "price", "expect_fail": "a"}, False),
+        (GREEN, (1, "wrong price"), {"expect_message": "price"}, False),
+    ],
+)
+def test_only_where_no_test_is_known_can_the_output_prove_a_mutant(own, mutant, flags, is_proved):
+    ending, findings, _ = play(proof(**flags), [own, mutant, own])[1]
+
+    assert (findings.proof.mutants[0].proved, kinds(ending)) == (is_proved, ["not_proved"] * (not is_proved))
+
+
+def test_a_red_in_a_cold_workspace_counts_only_if_the_own_source_passes_in_a_cold_one():
+    played, conclusion = play(proof(), lambda step: RED if step.is_cold else GREEN)
+    [trial] = conclusion.findings.proof.mutants
+
+    assert [(one.step.role, one.step.is_cold) for one in played[2:]] == [("mutant", True), ("own", True)]
+    assert (trial.proved, trial.survived, kinds(conclusion.ending)) == (False, False, ["not_proved"])
+
+
+def test_a_proof_that_could_not_be_judged_has_the_doubts_of_that_round():
+    assert kinds(play(proof(), [GREEN, 137, GREEN])[1].ending) == ["not_proved", "machine"]

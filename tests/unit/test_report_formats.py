@@ -10,6 +10,7 @@ from dialects import (
     FAILURE,
     SKIPPED,
     by_pytest,
+    failures,
     gradle,
     node,
     nonzero,
@@ -21,7 +22,7 @@ from dialects import (
 )
 
 from guardrun.config.settings import Settings
-from guardrun.results import reading
+from guardrun.results import reports
 from guardrun.results.dialects import parsing, rows, writers
 from guardrun.results.dialects.rows import BadReport
 
@@ -140,7 +141,7 @@ def test_a_rows_status(tmp_path, written, status):
     findings = read(tmp_path, unknown(written))
 
     assert [result.status.name for result in findings.table.results] == [status]
-    assert not findings.doubts
+    assert not findings.oddities
 
 
 @pytest.mark.parametrize(
@@ -169,16 +170,18 @@ def test_a_failure_outside_the_usual_place_counts(tmp_path, xml):
 def test_what_changes_no_count_can_still_cost_the_pass(tmp_path, xml, cause):
     findings = read(tmp_path, xml)
 
-    assert findings.tests.passed == findings.tests.ran == 1
-    assert cause in findings.doubts[0].cause
+    assert findings.table.counts.passed == findings.table.counts.ran == 1
+    assert cause in findings.oddities[0].cause
 
 
 def test_a_header_may_count_the_failed_attempts_of_a_retry(tmp_path):
-    assert not read(tmp_path, surefire(row("a", "<flakyFailure/><flakyError/>"), failures=1, errors=1)).doubts
+    assert not read(
+        tmp_path, surefire(row("a", "<flakyFailure/><flakyError/>"), failures=1, errors=1)
+    ).oddities
 
 
 def test_nodes_empty_suite_is_no_test(tmp_path):
-    assert read(tmp_path, node(row("an empty describe"), passed=0)).tests.ran == 0
+    assert read(tmp_path, node(row("an empty describe"), passed=0)).table.counts.ran == 0
 
 
 @pytest.mark.parametrize(
@@ -195,7 +198,7 @@ def test_nodes_empty_suite_is_no_test(tmp_path):
 def test_a_summary_file_is_passed_over_unless_it_alone_knows_of_a_failure(tmp_path, summary, is_doubt):
     findings = read(tmp_path, surefire(row("a")), summary)
 
-    assert (nonzero(findings), findings.problems, bool(findings.doubts)) == ({"passed": 1}, (), is_doubt)
+    assert (nonzero(findings), findings.problems, bool(findings.oddities)) == ({"passed": 1}, (), is_doubt)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +222,7 @@ def test_kompile_loses_no_failure(tmp_path, body, expected):
 def test_a_report_is_read_in_the_encoding_that_it_declares(tmp_path, encoding, output):
     xml = f'<?xml version="1.0" encoding="{encoding}"?>' + unknown(row("größe", FAILURE + output))
 
-    assert read(tmp_path, xml.encode(encoding)).failures[0].test == "C.größe"
+    assert failures(read(tmp_path, xml.encode(encoding)))[0].test == "C.größe"
 
 
 def test_bytes_that_are_no_text_in_a_tests_output_cost_nothing(tmp_path):
@@ -271,7 +274,7 @@ def test_the_rest_of_an_endless_attribute_is_left_out(tmp_path, small_limits, fi
     findings = read(tmp_path, xml)
 
     assert nonzero(findings) == {"passed": 1, "failed": 1}
-    assert (findings.failures[0].message, findings.failures[0].type) == ("first", "T")
+    assert (failures(findings)[0].message, failures(findings)[0].type) == ("first", "T")
 
 
 def test_an_endless_comment_is_refused(tmp_path, small_limits):
@@ -285,7 +288,7 @@ def test_a_long_trace_keeps_both_of_its_ends(tmp_path):
     findings = read(tmp_path, unknown(row("a", f"<failure>{trace}</failure>")))
     [result] = findings.table.results
 
-    assert (result.message, findings.failures[0].cause) == ("java.lang.Error: deep", "java.lang.Error: root")
+    assert (result.message, failures(findings)[0].cause) == ("java.lang.Error: deep", "java.lang.Error: root")
     assert len(result.detail.traces[0]) < rows.LONGEST_TRACE + 10
 
 
@@ -309,7 +312,7 @@ def test_too_many_rows_are_refused_over_all_files(tmp_path, monkeypatch):
 def test_too_many_files_are_refused_unread(tmp_path):
     absent = dict.fromkeys((tmp_path / str(number) for number in range(20_001)), tmp_path.stat())
 
-    assert reading.read_reports(absent, tmp_path, Settings()).problems == (
+    assert reports.read_files(absent, tmp_path, Settings()).problems == (
         "the report patterns match more than 20,000 files",
     )
 

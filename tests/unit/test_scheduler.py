@@ -174,7 +174,7 @@ def test_a_start_is_estimated_only_from_history(shelf):
     start(shelf, arrive(shelf, {"command": ("known",)}))
     runs = [arrive(shelf, {"command": (name,), "repeat": 2}) for name in ("known", "new", "known")]
     for seconds in (500, 90, 100):
-        durations.remember(shelf.store, runs[0].request.job_signature, seconds)
+        durations.remember(shelf.store, runs[0].request.job_key.signature, seconds)
     reading = look(shelf)
     entries = [reading.entry(run.run.id) for run in runs]
     waits = [Estimates(reading).added_to(decide(entry, reading), entry) for entry in entries]

@@ -3,10 +3,10 @@
 import random
 
 import pytest
-from made_up import FULL_DISK, HANG, experiment, heard, play, round_of, summary, table
+from made_up import FULL_DISK, HANG, doubt, experiment, heard, kinds, play, round_of, summary, table
 
 from guardrun.experiments.steps import Played, Step
-from guardrun.model import Role, Verdict
+from guardrun.model import Role, Round, Verdict
 from guardrun.results.parts import ending_of_whole, shard_selections, shares, whole
 from guardrun.results.table import Origin, Result, Status, Table
 from guardrun.tools.selection import within
@@ -39,7 +39,7 @@ def in_parts(suite, chance, selection=None):
         assert parts.next_step(played) is None
         ending, so_far = parts.conclude(played, None).ending, whole([one.table for one in played])
         assert (ending.verdict is Verdict.NONE) == (stop_after is not None)
-        earlier = Played(Step(Role.EARLIER), ending._replace(number=1), lambda so_far=so_far: so_far)
+        earlier = Played(Step(Role.EARLIER), Round(ending, 1), lambda so_far=so_far: so_far)
     return ending, so_far, ran
 
 
@@ -53,11 +53,11 @@ def test_cut_and_sharded_at_random_a_suite_has_the_table_of_one_whole_run(seed):
 
     assert statuses(whole(tables)) == statuses(at_once.table)
     assert sorted(test for tests in ran for test in tests) == sorted(suite)
-    ending = ending_of_whole(whole(tables), endings, 1)
+    ending = ending_of_whole(whole(tables), endings, (), 1)
     assert (ending.verdict, ending.tests) == (at_once.ending.verdict, at_once.ending.tests)
 
     lost = round_of(Step(), 1, FULL_DISK).ending
-    assert ending_of_whole(whole(tables[1:]), [lost, *endings[1:]], 1).verdict is Verdict.NONE
+    assert ending_of_whole(whole(tables[1:]), [lost, *endings[1:]], (), 1).verdict is Verdict.NONE
 
 
 def keep_going(**suite):
@@ -117,13 +117,13 @@ def test_a_stop_between_two_parts_keeps_the_counts():
     ],
 )
 def test_parts_that_passed_are_no_pass_unless_the_whole_has(tests, expected, verdict):
-    assert ending_of_whole(table(**tests), [round_of(Step(), 1, 0).ending], expected).verdict == verdict
+    assert ending_of_whole(table(**tests), [round_of(Step(), 1, 0).ending], (), expected).verdict == verdict
 
 
 def test_a_doubt_about_one_shard_outweighs_the_failure_of_another():
     endings = [round_of(Step(), 1, code).ending for code in (1, 137, 0)]
 
-    assert ending_of_whole(table(a="failed"), endings, 1).verdict == "none"
+    assert ending_of_whole(table(a="failed"), endings, (), 1).verdict == "none"
 
 
 def test_shares_are_balanced_and_keep_a_fixture_together():
@@ -167,6 +167,50 @@ def test_against_compares_the_parts_of_each_side_as_one_round():
         return (table, HANG) if table.hung else table
 
     played, conclusion = play(experiment(against="main", keep_going=True), script)
-    comparison = conclusion.findings["comparison"]
+    comparison = conclusion.findings.comparison
 
     assert (len(played), comparison.new, comparison.also_on_base) == (4, ("z",), ("a",))
+
+
+def whole_of(tests, last, earlier=()):
+    def endings(parts):
+        return [round_of(Step(), 1, one).ending for one in parts]
+
+    ending = ending_of_whole(tests, endings(last), endings(earlier), 1)
+    return ending.verdict, ending.exit_code, kinds(ending)
+
+
+GOOD, BAD = table(a="passed"), table(a="failed")
+
+
+@pytest.mark.parametrize(
+    ("tests", "last", "earlier", "expected"),
+    [
+        (GOOD, [GOOD], [(FULL_DISK, doubt("other_checkout"))], ("none", 65, ["other_checkout"])),
+        (GOOD, [GOOD], [(FULL_DISK, doubt("bad_evidence"))], ("none", 65, ["bad_evidence"])),
+        (GOOD, [GOOD], [doubt("unfinished"), doubt("no_tests")], ("pass", 0, [])),
+        (BAD, [BAD], [137], ("fail", 1, [])),
+        (BAD, [GOOD], [(BAD, FULL_DISK)], ("fail", 1, [])),
+        (BAD, [GOOD], [(BAD, FULL_DISK, doubt("guardrun"))], ("none", 65, ["guardrun"])),
+        (BAD, [GOOD], [(BAD, 0)], ("none", 65, ["hidden_failure"])),
+        (BAD, [(GOOD, doubt("bad_evidence")), BAD], [], ("fail", 1, ["bad_evidence"])),
+        (BAD, [(GOOD, doubt("source_changed")), BAD], [], ("none", 65, ["source_changed"])),
+        (GOOD, [(GOOD, doubt("unfinished")), GOOD], [], ("none", 65, ["unfinished"])),
+        (GOOD, [(GOOD, doubt("cached")), FULL_DISK], [], ("none", 75, ["cached"])),
+        (table(a="skipped"), [0], [], ("none", 65, ["no_tests"])),
+    ],
+)
+def test_a_suite_has_the_doubts_of_its_parts_but_for_those_that_a_later_part_settles(
+    tests, last, earlier, expected
+):
+    assert whole_of(tests, last, earlier) == expected
+
+
+def test_a_later_part_that_fails_with_no_failed_test_is_no_failure_of_the_suite():
+    def script(step):
+        tests = heard(step, "ab", lambda test, _: "hung" if test == "a" else "passed")
+        return (tests, HANG) if tests.hung else (tests, 2)
+
+    ending = play(experiment(keep_going=True), script)[1].ending
+
+    assert (ending.verdict, ending.exit_code, kinds(ending)) == ("none", 2, ["part"])

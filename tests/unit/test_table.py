@@ -28,7 +28,7 @@ def test_of_namesakes_the_worst_stands_and_each_is_counted(order):
 
 def test_counts():
     counts = Table(ONE_OF_EACH).counts
-    assert (counts.ran, counts.skipped, counts.extra_attempts, counts.partial) == (4, 1, len(Status), False)
+    assert (counts.ran, counts.skipped, counts.extra_attempts, counts.partial) == (4, 2, len(Status), False)
     assert not Table(ONE_OF_EACH).is_built
 
 

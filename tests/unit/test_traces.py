@@ -1,9 +1,10 @@
 """What a failure's trace says of it, and how failures are listed."""
 
 import pytest
-from dialects import failure_with, read, row, unknown
+from dialects import failure_with, failures, read, row, unknown
 
-from guardrun.views.failures import lines_of_failures, lists_every_failure
+from guardrun.model import lists_every_failure
+from guardrun.views.failures import lines_of_failures
 
 JAVA = """java.lang.IllegalStateException: restart failed
 \tat org.junit.Assert.fail(Assert.java:89)
@@ -49,14 +50,14 @@ JEST = """TypeError: no
     ids=["java", "kotlin", "python", "jest", "vitest", "go", "only-libraries", "no-trace"],
 )
 def test_type_cause_and_place(tmp_path, trace, expected):
-    [failure] = read(tmp_path, unknown(row("t", failure_with(trace), "com.shop.IndexTest"))).failures
+    [failure] = failures(read(tmp_path, unknown(row("t", failure_with(trace), "com.shop.IndexTest"))))
 
     assert (failure.type, failure.cause, failure.where) == expected
 
 
 def lines(findings):
-    are_all = lists_every_failure(findings.tests, findings.failures)
-    return lines_of_failures([(None, failure) for failure in findings.failures], are_all=are_all)
+    are_all = lists_every_failure(findings.table.counts, failures(findings))
+    return lines_of_failures([(None, failure) for failure in failures(findings)], are_all=are_all)
 
 
 def test_a_failures_line_adds_what_its_message_leaves_out(tmp_path):

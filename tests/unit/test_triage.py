@@ -32,7 +32,7 @@ def triage(tests, outcome, **options):
 
     played, conclusion = play(experiment(triage=True, **options), script)
     assert summary(conclusion) == ("fail 1" if len(played) > 1 else "pass 0")
-    return len(played), {cause.test: cause for cause in conclusion.findings.get("triage", ())}
+    return len(played), {cause.test: cause for cause in conclusion.findings.triage or ()}
 
 
 def failing_if(condition):
@@ -129,7 +129,7 @@ def test_out_of_time_it_keeps_the_verdict_and_what_it_has_found():
     conclusion = play(experiment(triage=True, repeat=1), [both, one])[1]
 
     assert summary(conclusion) == "fail 1"
-    assert [cause.kind for cause in conclusion.findings["triage"]] == ["fails", "unknown"]
+    assert [cause.kind for cause in conclusion.findings.triage] == ["fails", "unknown"]
 
 
 @pytest.mark.parametrize(("count", "examined"), [(4, 4), (5, 1)])
@@ -171,7 +171,7 @@ def test_a_single_failure_runs_alone_and_only_the_base_is_other_source():
         ("Triage, a alone", True),
         ("Triage, on the base", False),
     ]
-    assert conclusion.findings["comparison"].new == ("a",)
+    assert conclusion.findings.comparison.new == ("a",)
     assert "none to examine" not in conclusion.ending.message
 
 
@@ -186,6 +186,6 @@ def test_a_test_is_absent_from_the_base_only_if_nothing_there_could_hide_it(fail
             return heard(step, "ab", lambda *_: "failed")
         return Table([Result(f"name of {failed_there}", Status.failed, id=failed_there)], selects=True)
 
-    causes = play(experiment(triage=True, against="main"), script)[1].findings["triage"]
+    causes = play(experiment(triage=True, against="main"), script)[1].findings.triage
 
     assert (causes[0].test, causes[0].kind) == ("a", kind)

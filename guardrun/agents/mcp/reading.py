@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from guardrun.agents.mcp import results
 from guardrun.agents.mcp.results import OUTPUT_BYTES, SHORT_OUTPUT_BYTES, LogPage, QueueResult, RunResult
-from guardrun.api import grep, logs, status
+from guardrun.api import grep, history, logs, status
 from guardrun.api.client import Client
 from guardrun.api.context import Context
 from guardrun.api.suites import find_whole
 from guardrun.api.tests import failures_of
 from guardrun.model import Record
-from guardrun.store import log
+from guardrun.store import batches, log
 from guardrun.store.run import Run
 from guardrun.views.brief import clues_of, fitted
 from guardrun.views.failures import whole_failure_lines
@@ -28,6 +28,13 @@ def run_as_it_is(client: Client, reference: str, test: str | None = None) -> Run
     else:
         output = fitted("\n".join(whole_failure_lines(failures_of(context, reference, test))), OUTPUT_BYTES)
     return results.run_result(record, live, clues, output)
+
+
+def awaited_id(client: Client, reference: str) -> str:
+    """Returns the id of a run or of a batch, which unlike `last` or a name stays the same during a wait."""
+    context = _context(client)
+    [meant] = history.with_whole_batches(context, [reference])
+    return meant if batches.runs_of(context.store, meant) else history.find(context, meant).id
 
 
 class _Part(NamedTuple):

@@ -8,10 +8,9 @@ from pydantic import BaseModel, Field
 from guardrun import model
 from guardrun.api.status import Live, Status, Unfinished
 from guardrun.model import Record, State, Tests, Verdict, failures_in
-from guardrun.views import summary
 from guardrun.views.brief import LINE_BYTES, Clues, fitted, fitted_line
+from guardrun.views.facts import Facts, facts_of
 from guardrun.views.failures import has_failed_test
-from guardrun.views.findings import cause_lines, part_lines
 from guardrun.views.status import activity, machine_lines
 from guardrun.views.text import counts, seconds_run, title
 
@@ -105,15 +104,17 @@ def run_result(record: Record, live: Live | None, clues: Clues, output: str) -> 
     failures, tests = [*map(_failure, found[:MOST_LISTED])], live.tests if live else record.tests
     known_failures = [_failure(failure) for failure in clues.known[:MOST_KNOWN]]
     proved = record.proof.red[:MOST_LISTED] if record.proof else ()
-    remarks = [*summary.process_lines(record), *summary.note_lines(record), *part_lines(record)]
-    notes = [*cause_lines(record, MOST_LISTED), *remarks[:MOST_NOTES]]
+    facts = facts_of(record)
+    parts = [text for label, text in facts.details if label == "Parts"]
+    remarks = [*facts.doubts, *facts.processes, *facts.notes, *parts]
+    notes = [*facts.first_causes(MOST_LISTED), *remarks[:MOST_NOTES]]
     seconds = seconds_run(record)
     has_text_of_the_job = bool(record.failures or record.hung or proved or output or (live and live.tests))
     result = RunResult(
         id=record.id,
         state=record.state,
         verdict=record.verdict,
-        next_step=_next_step(record),
+        next_step=_next_step(record, facts),
         command=title(record, LINE_BYTES),
         activity=fitted_line(activity(record, live)) if live else None,
         reason=record.reason,
@@ -156,15 +157,15 @@ def _within_limit(result: RunResult) -> RunResult:
     return result
 
 
-def _next_step(record: Record) -> str:
+def _next_step(record: Record, facts: Facts) -> str:
     if record.outcome is None:
         return "It has no verdict yet. Call wait, as often as it takes."
     if record.verdict is Verdict.PASS:
         return "Nothing: it passed."
     if record.verdict is Verdict.NONE and record.can_continue:
-        return f"Fix the cause that message names. Then {summary.going_on(record)[0]}"
-    if causes := cause_lines(record, 1):
-        return fitted_line(causes[0])
+        return f"Fix the cause that message names. Then {facts.going_on[0]}"
+    if facts.causes:
+        return fitted_line(facts.causes[0])
     if record.verdict is Verdict.NONE:
         return "This says nothing about the code. Fix the cause that message names, and submit again."
     if record.comparison and record.comparison.is_nothing_new:

@@ -126,17 +126,19 @@ class Tools:
         """Wait until a run is finished, or the time is up. If it is not finished, count `call` up."""
         client, began = self._client_for(run, cwd), time.monotonic()
         answer_at = began + seconds - min(REPLY_SECONDS, seconds / 10)
-        result = await _answer(lambda: reading.run_as_it_is(client, run))
-        run_id = result.id
+        awaited = await _answer(lambda: reading.awaited_id(client, run))
 
-        def a_little_later() -> RunResult:
-            client.wait(run_id, PROGRESS_SECONDS)
-            return reading.run_as_it_is(client, run_id)
+        def after(seconds: float) -> RunResult:
+            return reading.run_as_it_is(client, client.wait(awaited, seconds).id)
+
+        result = await _answer(lambda: after(0))
 
         with anyio.move_on_after(answer_at - time.monotonic()):
             while result.state is not State.FINISHED:
-                await context.report_progress(time.monotonic() - began, message=f"{run_id} {result.activity}")
-                result = await _answer(a_little_later)
+                await context.report_progress(
+                    time.monotonic() - began, message=f"{result.id} {result.activity}"
+                )
+                result = await _answer(lambda: after(PROGRESS_SECONDS))
         if result.state is not State.FINISHED:
             result.next_step = f"It has no verdict yet. Call wait again, with call={call + 1}."
         return result

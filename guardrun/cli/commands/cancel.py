@@ -7,7 +7,7 @@ from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json, say
 from guardrun.cli.context import open_context
 from guardrun.errors import Refusal
-from guardrun.views.summary import last_line
+from guardrun.views.facts import facts_of
 from guardrun.views.text import plain
 
 EXAMPLE = "guardrun cancel last\nguardrun cancel --all --lane shop"
@@ -31,7 +31,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         emit_json(records)
     else:
-        emit(*(plain(last_line(record)) for record in records))
+        emit(*(plain(facts_of(record).last_line) for record in records))
     if not runs:
         say(f"Lane {context.settings.lane} has no unfinished runs.")
     return 0

@@ -20,8 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from guardrun.api.tests import compare_runs
-    from guardrun.results.comparison import sentence
-    from guardrun.views.sources import SHOWN_TESTS, comparison_lists, rate_lines
+    from guardrun.results.comparison import SHOWN_TESTS, lists_of, rate_lines, sentence
     from guardrun.views.text import plain
 
     comparison = compare_runs(open_context(arguments, lenient=True), arguments.base, arguments.run)
@@ -29,7 +28,7 @@ def main(arguments: argparse.Namespace) -> int:
         emit_json(comparison)
     else:
         lines = []
-        for heading, tests in comparison_lists(comparison).items():
+        for heading, tests in lists_of(comparison).items():
             lines += [f"{heading} ({len(tests):,})", *(f"  {test}" for test in tests[:SHOWN_TESTS])]
             if len(tests) > SHOWN_TESTS:
                 lines.append("  … and more, which --json has")

@@ -7,6 +7,7 @@ from guardrun.api.tests import count
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
+from guardrun.model import lists_every_failure
 
 EXAMPLE = "guardrun count ci/results.xml\nguardrun count --expect-tests 900 artifacts/"
 
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from guardrun.views.failures import lines_of_failures, lists_every_failure
+    from guardrun.views.failures import lines_of_failures
     from guardrun.views.text import counts, plain
 
     found = count(open_context(arguments), arguments.files)

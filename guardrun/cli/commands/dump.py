@@ -3,7 +3,7 @@
 import argparse
 
 from guardrun.api import history
-from guardrun.api.dump import dump
+from guardrun.api.control import dump
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context

@@ -9,8 +9,7 @@ from guardrun.cli.console import emit, emit_json, say
 from guardrun.cli.context import open_context
 from guardrun.config import kinds
 from guardrun.model import Record, Verdict
-from guardrun.views.sources import changes
-from guardrun.views.text import ending, seconds_run, span, table, title, utc
+from guardrun.views.text import ending, seconds_run, source_changes, span, table, title, utc
 
 EXAMPLE = "guardrun list --lane shop --limit 5"
 
@@ -50,6 +49,6 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _row(record: Record) -> tuple[str, ...]:
     result = ending(record)
-    if changed := changes(record.source):
+    if changed := source_changes(record.source):
         result += f" ({'; '.join(changed)})"
     return record.id, utc(record.queued_at), record.lane, result, span(seconds_run(record)), title(record)

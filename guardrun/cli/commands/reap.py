@@ -7,7 +7,7 @@ from guardrun.api import control
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
-from guardrun.views.summary import closing_lines
+from guardrun.views.announcer import closing_lines
 from guardrun.views.text import plain
 from guardrun.words import counted
 

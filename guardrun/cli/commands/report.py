@@ -68,6 +68,7 @@ def _hand_off(context: Context, references: list[str], form: str) -> str:
     from guardrun.api.suites import all_wholes
     from guardrun.views import handoff
 
+    references = history.with_whole_batches(context, references)
     runs = {record.id: (run, record) for run, record in all_wholes(context, references)}
     if form == "json":
         return f"{codec.dumps(handoff.as_json(context.store, [*runs.values()]))}\n"

@@ -6,7 +6,7 @@ import argparse
 from guardrun.cli import flags
 from guardrun.cli.commands import run, submit
 from guardrun.cli.context import open_context
-from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS
+from guardrun.config.options import ONLY_FOR_A_RERUN, ONLY_WHEN_SUBMITTED, OPTIONS
 from guardrun.config.settings import flag_for
 from guardrun.errors import Refusal
 from guardrun.host import caller as calling
@@ -19,15 +19,10 @@ guardrun rerun last --triage --against main --submit"""
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [RUN]"
     flags.add_run(parser)
-    parser.add_argument(
-        "--failed", action="store_true", help="run only the tests that failed, hung or crashed"
-    )
-    meaning = "run only the tests that have no result, and give the verdict of the whole suite"
-    parser.add_argument("--unfinished", action="store_true", help=meaning)
     parser.add_argument("--submit", action="store_true", help="queue it, and print its id")
     flags.add_json(parser)
     run.add_foreground_flags(parser)
-    flags.add_options(parser, OPTIONS)
+    flags.add_options(parser, (*ONLY_FOR_A_RERUN, *OPTIONS))
     flags.add_all_settings(parser)
 
 
@@ -39,11 +34,10 @@ def main(arguments: argparse.Namespace) -> int:
     _check_flags(arguments)
     result = run.emptied_result_file(arguments)
     here = open_context(arguments, submitted=arguments.submit)
-    asked = flags.typed_options(arguments) | {"failed": arguments.failed, "unfinished": arguments.unfinished}
-    context, command, options = plan_rerun(here, arguments.run, asked)
+    context, draft = plan_rerun(here, arguments.run, flags.typed_options(arguments))
     if arguments.submit:
-        return submit.submit_and_print(context, command, options, as_json=arguments.json)
-    plan = plan_run(context, caller, command, options, becomes_keeper=True)
+        return submit.submit_and_print(context, draft, as_json=arguments.json)
+    plan = plan_run(context, caller, draft, becomes_keeper=True)
     return run.run_here(context, plan, arguments, result)
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from guardrun import codec
 from guardrun.api.context import DIRECTORY_SECONDS, Context
-from guardrun.api.run import Plan, accept, plan_run
+from guardrun.api.requests import Draft, Plan
+from guardrun.api.run import accept, plan_run
 from guardrun.cli import flags, outputs
 from guardrun.cli.context import open_context
 from guardrun.errors import Refusal
@@ -45,8 +46,8 @@ def main(arguments: argparse.Namespace) -> int:
     caller = calling.capture()
     result = emptied_result_file(arguments)
     context = open_context(arguments)
-    command, options = flags.typed_command(arguments), flags.typed_options(arguments)
-    plan = plan_run(context, caller, command, options, becomes_keeper=True)
+    draft = Draft(flags.typed_command(arguments), flags.typed_options(arguments))
+    plan = plan_run(context, caller, draft, becomes_keeper=True)
     return run_here(context, plan, arguments, result)
 
 

@@ -2,9 +2,10 @@
 started if none is running."""
 
 import argparse
-from typing import Any
 
+from guardrun import codec
 from guardrun.api.context import Context
+from guardrun.api.requests import Draft
 from guardrun.api.status import Observer
 from guardrun.checkout.changes import is_bound_to_its_source
 from guardrun.cli import flags
@@ -24,25 +25,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     context = open_context(arguments, submitted=True)
-    command, options = flags.typed_command(arguments), flags.typed_options(arguments)
-    return submit_and_print(context, command, options, as_json=arguments.json)
+    draft = Draft(flags.typed_command(arguments), flags.typed_options(arguments))
+    return submit_and_print(context, draft, as_json=arguments.json)
 
 
-def submit_and_print(context: Context, command: list[str], options: dict[str, Any], *, as_json: bool) -> int:
+def submit_and_print(context: Context, draft: Draft, *, as_json: bool) -> int:
     from guardrun.api.submit import submit
 
-    if options.get("shards"):
-        return _submit_shards(context, command, options, as_json=as_json)
-    record, is_existing = submit(context, caller.capture(), command, options)
+    if draft.options.shards:
+        return _submit_shards(context, draft, as_json=as_json)
+    record, is_existing = submit(context, caller.capture(), draft)
     if as_json:
-        emit_json({**record._asdict(), "existing": is_existing})
+        emit_json({**codec.plain(record), "existing": is_existing})
     else:
         emit(record.id)
     if not is_existing:
         for note in record.notes:
             say(note)
         say_what_it_waits_for(context, record)
-    elif record.key is not None and record.key == options.get("key"):
+    elif record.key is not None and record.key == draft.options.key:
         named = f"an existing run, {record.id}, which is {record.state}"
         say(f"Key {record.key!r} names {named}. Nothing new was queued.")
     else:
@@ -51,16 +52,16 @@ def submit_and_print(context: Context, command: list[str], options: dict[str, An
     return 0
 
 
-def _submit_shards(context: Context, command: list[str], options: dict[str, Any], *, as_json: bool) -> int:
+def _submit_shards(context: Context, draft: Draft, *, as_json: bool) -> int:
     from guardrun.api.shards import submit_shards
 
-    records, is_existing = submit_shards(context, caller.capture(), command, options)
+    records, is_existing = submit_shards(context, caller.capture(), draft)
     if as_json:
         emit_json(records)
     else:
         emit(str(records[0].batch))
     if is_existing:
-        say(f"Key {options['key']!r} names an existing batch. Nothing new was queued.")
+        say(f"Key {draft.options.key!r} names an existing batch. Nothing new was queued.")
     else:
         say_what_it_waits_for(context, records[0])
     return 0

@@ -13,7 +13,7 @@ from guardrun.cli.context import open_context
 from guardrun.model import Exit, Record, WaitKind
 from guardrun.store.run import Run
 from guardrun.views.announcer import StderrAnnouncer
-from guardrun.views.last_output import latest_line
+from guardrun.views.failures import latest_line
 from guardrun.views.progress import expected_to_remain, progress_bar, waiting_in_brief
 from guardrun.views.status import activity, failures_so_far
 from guardrun.words import shortened
@@ -32,7 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     context = open_context(arguments, lenient=True)
-    runs = history.find_all(context, arguments.runs)
+    references = history.with_whole_batches(context, arguments.runs)
+    runs = history.find_all(context, references)
     for run in runs:
         run.record()  # refuses one that is damaged
     follow.refuse_deadlock(context, runs)
@@ -53,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
     if any(record.shard for _, record in wholes):
         from guardrun.api.suites import all_wholes
 
-        wholes = all_wholes(context, arguments.runs)
+        wholes = all_wholes(context, references)
     records = [record for _, record in wholes]
     for run, record in wholes:
         if record.outcome and arguments.brief:
@@ -66,7 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
         announcer.flush()
     if any(record.outcome is None for record in records):
         return Exit.STILL_RUNNING
-    if_none_failed = Exit.NO_EVIDENCE if history.missing_members(context, arguments.runs) else Exit.OK
+    if_none_failed = Exit.NO_EVIDENCE if history.missing_members(context, references) else Exit.OK
     return next((record.exit_code for record in records if record.exit_code), if_none_failed)
 
 

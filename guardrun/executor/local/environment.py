@@ -3,15 +3,21 @@
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from guardrun.config.settings import Settings
+from guardrun.errors import explain
 from guardrun.guards.jvm import AGENT_OPTION, injected_options, property_option
+from guardrun.host.deadline import Deadline, Overdue
+from guardrun.host.folders import remove_tree
 from guardrun.host.jvm_agent import provide_agent
+from guardrun.store.claimed import ClaimedRun
 from guardrun.store.run import Run
 from guardrun.tools import all_tools
 from guardrun.words import regex
 
+CLEAN_UP_SECONDS = 120
 _UNDO = "GUARDRUN_INJECTED"
 # These hold lists of options, in which a later one wins. Any other variable is replaced whole.
 _BEFORE_THE_CALLERS = ("JAVA_TOOL_OPTIONS",)
@@ -92,3 +98,11 @@ def _assign(environment: dict[str, str], name: str, value: str | None) -> None:
         environment[name] = value
     else:
         del environment[name]
+
+
+def remove_private_tmp(claimed: ClaimedRun) -> None:
+    if folder := claimed.journal.private_tmp:
+        try:
+            Deadline(CLEAN_UP_SECONDS, waiting_for="its removal").call_on_files(partial(remove_tree, folder))
+        except (OSError, Overdue) as error:
+            claimed.note(f"The temporary directory {folder} is still there: {explain(error)}.")

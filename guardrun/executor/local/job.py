@@ -24,7 +24,7 @@ def job_of_round(
     claimed: ClaimedRun, sources: RoundSources, step: Step, number: int, selection: Selection | None
 ) -> Job:
     run, request = claimed.run, claimed.request
-    command, environment = sources.others.command(), sources.others.environment()
+    command, environment = sources.other_checkouts.command(), sources.other_checkouts.environment()
     environment.pop("GUARDRUN_SELECT", None)  # to the user, it is the setting `select`
     own = {"GUARDRUN_EVENTS": str(job_events_file(run, number))}
     run.scratch_folder.mkdir(0o700, exist_ok=True)

@@ -18,6 +18,8 @@ from guardrun.host.loop import off_loop
 from guardrun.model import Breach
 from guardrun.results.hearing import Hearing
 from guardrun.results.reports import ReportsSoFar
+from guardrun.store.neighbours import neighbours_of
+from guardrun.store.round_start import round_start
 from guardrun.store.run import job_events_file
 from guardrun.tools import all_tools
 from guardrun.tools.selection import Selection
@@ -44,7 +46,7 @@ class TestMonitor:
         self._file = job_events_file(claimed.run, claimed.journal.round)
         self.hearing, self._is_listening = Hearing(self._file, selection, clock.now), True
         self._pause, self._size = SHORTEST_PAUSE, 0
-        self._reports = ReportsSoFar(claimed.run, claimed.request)
+        self._reports = ReportsSoFar(claimed.request, round_start(claimed.run))
         tools = all_tools() if claimed.settings.probes else []
         self._watchers = [others, *filter(None, (tool.watcher(claimed.environment) for tool in tools))]
         claimed.live.publish_tests(None)
@@ -82,8 +84,9 @@ class TestMonitor:
         if self._supervision.is_suspended:
             hearing.restart_clocks()
         so_far, first_failure = hearing.so_far(), hearing.first_failure
-        if so_far is None and claimed.record.jvms and (so_far := self._reports.read()):
-            first_failure = next((one.test for one in so_far.failures), None)
+        if so_far is None and claimed.record.jvms:
+            so_far = self._reports.read(neighbours_of(claimed.queue, claimed.run))
+            first_failure = so_far.failures[0].test if so_far and so_far.failures else None
         claimed.live.publish_tests(claimed.secrets.masked_in(so_far))
         # While some events are unread, a test may only seem to be running.
         late = hearing.running_for(settings.test_timeout) if settings.test_timeout and not is_behind else {}

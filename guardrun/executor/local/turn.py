@@ -16,28 +16,32 @@ from guardrun.checkout.workspaces import CHECK_OUT_SECONDS
 from guardrun.config.units import duration
 from guardrun.errors import Refusal, explain
 from guardrun.executor.local.channel import Message
-from guardrun.executor.local.environment import injections, job_environment
+from guardrun.executor.local.environment import injections, job_environment, remove_private_tmp
 from guardrun.executor.local.execution import Execution
 from guardrun.executor.local.job import Job, job_of_round
-from guardrun.executor.local.judging import REPORT_SECONDS, Rounds
 from guardrun.executor.local.monitor import Monitor
+from guardrun.executor.local.observing import REPORT_SECONDS, Witness
+from guardrun.executor.local.rounds import Rounds
 from guardrun.executor.local.sources import RoundSources
 from guardrun.executor.local.supervision import Supervision
 from guardrun.experiments.steps import Step
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.disk import Reading
 from guardrun.host.loop import off_loop, off_loop_unless
-from guardrun.model import Breach, JobExit, Reason, Round
+from guardrun.model import Breach, Ending, JobExit, Reason
 from guardrun.results import reports
+from guardrun.results.kept_files import find_artifacts
 from guardrun.scheduler.decision import past_until
 from guardrun.store.neighbours import meet_neighbours
 from guardrun.store.nesting import enclosing_ids
+from guardrun.store.round_start import note_round_start
 
 T = TypeVar("T")
 
 PREFLIGHT_SECONDS = 60
 PREPARATION_SECONDS = 120
 SAVE_SECONDS = 60
+CLOSING_SECONDS = 360
 
 
 def _unprepared(cause: str, remedy: str = "") -> Breach:
@@ -67,7 +71,7 @@ class Turn:
         self._rounds = Rounds(supervision.claimed)
         self._job: Job | None = None  # of the present round
 
-    async def take(self) -> Round:
+    async def take(self) -> Ending:
         """Play the experiment's steps, until it has no more or one cannot be played."""
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self.monitor.run)
@@ -134,7 +138,9 @@ class Turn:
         self._sources.forget_old_results()
         number, selection = len(self._rounds.played) + 1, self._rounds.selection_of(step)
         self._job = job_of_round(self._claimed, self._sources, step, number, selection)
-        reports.note_existing(self._claimed.run, self._claimed.request)
+        request = self._claimed.request
+        existing = {**reports.named_by_setting(request).files, **find_artifacts(request)}
+        note_round_start(self._claimed.run, existing.values())
 
     async def _checked_out(self, step: Callable[[Deadline], Breach | None]) -> Breach | None:
         deadline = _UnlessStopped(self._supervision)
@@ -154,7 +160,7 @@ class Turn:
         execution = self._execution()
         claimed = self._claimed
         environment = job_environment(
-            self._sources.others.environment(), claimed.run.id, claimed.record.injected
+            self._sources.other_checkouts.environment(), claimed.run.id, claimed.record.injected
         )
         not_started = await execution.start(command, environment, is_round=False)
         ended = await execution.wait_ended(PREFLIGHT_SECONDS)
@@ -202,10 +208,10 @@ class Turn:
         supervision.forget_tests_breaches()
         if breach := supervision.breach or await self._prepare_round(step) or self._out_of_time():
             return breach
-        claimed.round_began(number, step.role)
+        claimed.round_began(number, step.role, is_cold=self._sources.is_cold)
         self.monitor.memory.begin_round()
         assert self._job
-        self.monitor.tests.begin_round(self._job.selection, self._sources.others)
+        self.monitor.tests.begin_round(self._job.selection, self._sources.other_checkouts)
         execution = self._execution()
         if breach := await execution.start(self._job.command, self._job.environment, is_round=True):
             claimed.round_did_not_start(breach)
@@ -236,11 +242,25 @@ class Turn:
             claimed.stopped_job_exited(job or JobExit())
             if claimed.journal.breach.reason is Reason.DISK_FLOOR:
                 self.monitor.disk.hold_back_the_queue()
-        deadline = Deadline(REPORT_SECONDS + 30, waiting_for="the round to be judged")
-        crash_logs, hearing = [*self.monitor.jvms.crash_logs], self.monitor.tests.hearing
-        ending = await off_loop(deadline, partial(self._rounds.close_round, step, hearing, crash_logs))
+        deadline = Deadline(CLOSING_SECONDS, waiting_for="the round to be judged")
+        witness = Witness(
+            self.monitor.tests.hearing, [*self.monitor.jvms.crash_logs], None, self._let_the_next_start
+        )
+        ending = await off_loop(deadline, partial(self._rounds.close_round, step, witness))
         if step.title:
             await self._save()
             supervision.announcer.say(f"{step.title}: verdict={ending.verdict}")
         if remaining := claimed.record.processes.remaining:
             supervision.stop(_unprepared(f"process {remaining[0].pid} of the last round could not be killed"))
+
+    def _let_the_next_start(self) -> None:
+        """After a run's only round, the next run need not wait for git, unless exact_head wants a still
+        checkout.
+        """
+        claimed = self._claimed
+        if claimed.record.source and not claimed.request.has_rounds and not claimed.settings.exact_head:
+            remove_private_tmp(claimed)
+            claimed.give_up_turn()
+            if self._supervision.lock:
+                self._supervision.lock.release()
+            claimed.queue.wake_all()

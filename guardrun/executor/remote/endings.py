@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from guardrun.executor.remote.messages import FarResult
-from guardrun.model import Breach, Exit, Outcome, Reason, Record, Round, State, Verdict
-from guardrun.results.verdict import stopped
+from guardrun.model import Breach, Ending, Exit, Outcome, Reason, Record, State, Verdict
 from guardrun.store.request import Request
 
 
-class Ending(NamedTuple):
-    round: Round
+class FarEnding(NamedTuple):
+    ending: Ending
     far: Record | None = None  # the far record, if it can be believed
 
 
@@ -21,13 +20,13 @@ def lost(cause: str) -> Breach:
     return Breach(Reason.REMOTE_LOST, cause, "Run it again")
 
 
-def cut_short(breach: Breach, *, may_have_run: bool) -> Ending:
+def cut_short(breach: Breach, *, may_have_run: bool) -> FarEnding:
     if may_have_run and breach.reason is Reason.REMOTE_UNAVAILABLE:
         breach = lost(breach.cause)
-    return Ending(stopped(breach, started=may_have_run))
+    return FarEnding(breach.ending(started=may_have_run))
 
 
-def ending_of(result: FarResult, asked: Request, key: str, own: Breach | None) -> Ending:
+def ending_of(result: FarResult, asked: Request, key: str, own: Breach | None) -> FarEnding:
     """`own` is why this side asked for a stop, if it did."""
     far = result.record
     if result.interruption:
@@ -35,26 +34,22 @@ def ending_of(result: FarResult, asked: Request, key: str, own: Breach | None) -
     if far is None:
         breach = own or unavailable(f"{asked.settings.on} has no result of it", "Run it again")
         return cut_short(breach, may_have_run=result.may_have_run)
-    if doubt := _doubt_about(far, asked, key):
-        return cut_short(own or lost(f"the result from {asked.settings.on} {doubt}"), may_have_run=True)
-    assert far.outcome and far.exit_code is not None
-    ending = Round(far.outcome, far.verdict, far.exit_code, far.message or "", far.reason)
+    if flaw := _flaw_in(far, asked, key):
+        return cut_short(own or lost(f"the result from {asked.settings.on} {flaw}"), may_have_run=True)
+    ending = far.ending
+    assert ending
     if far.reason is Reason.CANCELLED:
         breach = own or lost(f"somebody else stopped it on {asked.settings.on}")
-        ending = cut_short(breach, may_have_run=far.outcome is not Outcome.NOT_STARTED).round
+        stop = cut_short(breach, may_have_run=far.outcome is not Outcome.NOT_STARTED).ending
+        ending = ending._replace(
+            reason=stop.reason,
+            exit_code=stop.exit_code,
+            message=stop.message,
+            cancelled_on_purpose=stop.cancelled_on_purpose,
+        )
     elif far.outcome is not Outcome.COMPLETED:  # or the remedy would be applied to the wrong machine
         ending = ending._replace(message=f"{ending.message} This was on {asked.settings.on}.")
-    return Ending(
-        ending._replace(
-            job=far.job,
-            tests=far.tests,
-            failures=far.failures,
-            evidence=far.evidence,
-            hung=far.hung,
-            cut_off=far.cut_off,
-        ),
-        far,
-    )
+    return FarEnding(ending, far)
 
 
 def _as_interruption(breach: Breach) -> Breach:
@@ -62,7 +57,7 @@ def _as_interruption(breach: Breach) -> Breach:
     return breach._replace(exit_code=Exit.OUT_OF_TIME if breach.reason is Reason.TIMEOUT else Exit.LIMIT)
 
 
-def _doubt_about(far: Record, asked: Request, key: str) -> str | None:
+def _flaw_in(far: Record, asked: Request, key: str) -> str | None:
     assert asked.snapshot
     try:
         far.check()
@@ -74,6 +69,8 @@ def _doubt_about(far: Record, asked: Request, key: str) -> str | None:
         return "contradicts itself"
     has_failed_fast = (far.verdict, far.reason) == (Verdict.FAIL, Reason.FIRST_FAILURE)
     if far.verdict is not Verdict.NONE and far.outcome is not Outcome.COMPLETED and not has_failed_fast:
+        return "contradicts itself"
+    if any(doubt.kind.costs(far.verdict) for doubt in far.doubts or ()):
         return "contradicts itself"
     if far.key != key:
         return "is that of another run"

@@ -14,7 +14,7 @@ from guardrun.config.units import MIB
 from guardrun.model import Breach, Record, TestsSoFar
 from guardrun.store.request import Request
 
-VERSION = 2
+VERSION = 3
 GREETING = b"guardrun far %d" % VERSION
 PIECE_BYTES = 4 * MIB  # of a pack, of the output or of the results, in one message
 

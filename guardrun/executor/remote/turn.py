@@ -14,7 +14,7 @@ from guardrun.executor.local.supervision import Supervision
 from guardrun.executor.remote import endings
 from guardrun.executor.remote.connection import Connection, FarRefusal, Unreachable
 from guardrun.executor.remote.contact import Contact, OutOfContact
-from guardrun.executor.remote.endings import Ending, cut_short, lost, unavailable
+from guardrun.executor.remote.endings import FarEnding, cut_short, lost, unavailable
 from guardrun.executor.remote.messages import Errand, FarResult, Progress
 from guardrun.executor.remote.orders import left_behind, order_for
 from guardrun.executor.remote.sending import send_source
@@ -23,7 +23,7 @@ from guardrun.executor.remote.watching import SLACK_SECONDS, FarOutput, Watch
 from guardrun.executor.remote.wire import Disconnected
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.loop import off_loop
-from guardrun.model import Breach, Round
+from guardrun.model import Breach, Ending
 from guardrun.store import bundle
 
 LOG_SECONDS = 30
@@ -52,7 +52,7 @@ class RemoteTurn:
     def seconds_left(self) -> float:
         return self._watch.seconds_left
 
-    async def take(self) -> Round:
+    async def take(self) -> Ending:
         settings, supervision = self._settings, self._supervision
         # Each wait in there has its own deadline. This one is for a thread that hangs on a file.
         longest = settings.queue_timeout + settings.timeout + 3 * (settings.reconnect_timeout + SLACK_SECONDS)
@@ -62,9 +62,9 @@ class RemoteTurn:
         with suppress(Overdue):
             await off_loop(Deadline(LOG_SECONDS, waiting_for="the log"), supervision.output.catch_up)
         self._write_down(ending)
-        return ending.round
+        return ending.ending
 
-    def _carry_out(self) -> Ending:
+    def _carry_out(self) -> FarEnding:
         with self._contact:
             if breach := self._start():
                 if not self._claimed.journal.far_key:
@@ -136,7 +136,7 @@ class RemoteTurn:
             self._limit.heard()
         return answer
 
-    def _bring_back(self) -> Ending:
+    def _bring_back(self) -> FarEnding:
         try:
             ending = self._contact.persist(self._collect, despite_refusals=True)
         except (bundle.Unfit, OSError) as error:  # it is not released, so that it can still be looked at
@@ -147,7 +147,7 @@ class RemoteTurn:
             self._contact.persist(lambda connection: connection.tell(Errand.RELEASE))
         return ending
 
-    def _collect(self, connection: Connection) -> Ending:
+    def _collect(self, connection: Connection) -> FarEnding:
         result, _ = connection.ask(Errand.COLLECT, FarResult)
         self._is_stop_confirmed = result.stop_confirmed
         own = self._supervision.breach if self._has_sent_cancel else None
@@ -183,7 +183,7 @@ class RemoteTurn:
         stopped = stop.result()._replace(signalled=[])
         self._claimed.processes_counted(tally(self._claimed.record.processes, stopped, after_own_exit=False))
 
-    def _write_down(self, ending: Ending) -> None:
+    def _write_down(self, ending: FarEnding) -> None:
         claimed, log = self._claimed, self._supervision.output.log
         if ending.far:
             claimed.far_run_ended(ending.far)

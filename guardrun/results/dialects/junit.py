@@ -7,7 +7,7 @@ from guardrun.results.dialects.retries import MOST_TRACES, Suite, tests_of_suite
 from guardrun.results.dialects.rows import (
     LONGEST_NAME,
     Allowance,
-    Doubt,
+    Oddity,
     Report,
     TraceText,
     check_depth,
@@ -69,7 +69,7 @@ class JunitReader:
         self._trace_depth = 0
         self._failures_seen = 0  # failed attempts included, as a header counts them
         self._failed_rows = 0
-        self._doubts: dict[str, Doubt] = {}  # the first of each kind
+        self._oddities: dict[str, Oddity] = {}  # the first of each kind
         self._comments: dict[str, int] = {}  # node's totals
         self._writer = Writer.UNKNOWN
         self._timestamp = ""
@@ -137,7 +137,7 @@ class JunitReader:
 
     def _doubt_header(self, header: str, failures: int) -> None:
         cause = f"{header} counts {counted(failures, 'failure')} that no row shows"
-        self._doubts.setdefault("header", Doubt(cause, "Something broke outside the tests: read the log"))
+        self._oddities.setdefault("header", Oddity(cause, "Something broke outside the tests: read the log"))
 
     def _start_failure(self, tag: str, attributes: dict[str, str]) -> None:
         self._failures_seen += 1
@@ -183,7 +183,7 @@ class JunitReader:
             self._failed_rows += 1
         elif "name" not in attributes:
             cause = "a row has no name, as when pytest.exit() abandons the tests"
-            self._doubts.setdefault("name", Doubt(cause, "Read the log"))
+            self._oddities.setdefault("name", Oddity(cause, "Read the log"))
             return
 
         classname, file = attributes.get("classname", ""), attributes.get("file", "")
@@ -193,6 +193,8 @@ class JunitReader:
         if classname and name != classname and not name.startswith(f"{classname}."):
             name = f"{classname}.{name}"
         seconds = duration_in(attributes.get("time"))
+        if row.status is Status.skipped and row.detail.type == "pytest.xfail" and "NOTRUN" not in row.message:
+            row.status = Status.failed_as_expected
         result = Result(
             name[:LONGEST_NAME],
             row.status,
@@ -213,7 +215,7 @@ class JunitReader:
                 row.status = Status.skipped
                 name = row.attributes.get("name", "a row")[:LONGEST_NAME]
                 cause = f'{name} has the unknown status "{word[:40]}"'
-                self._doubts.setdefault("status", Doubt(cause, "Have the tool write plain JUnit XML"))
+                self._oddities.setdefault("status", Oddity(cause, "Have the tool write plain JUnit XML"))
             elif status and not row.status.is_failure and RANKS[status] > RANKS[row.status]:
                 row.status = status
                 if status.is_failure:
@@ -227,11 +229,11 @@ class JunitReader:
             if resolved.ambiguous:
                 name = resolved.ambiguous[0]
                 cause = f"rows named {name} fail and then pass, and may be a retry or two tests"
-                self._doubts.setdefault("rows", Doubt(cause, "Set repeated_rows to retries or tests"))
+                self._oddities.setdefault("rows", Oddity(cause, "Set repeated_rows to retries or tests"))
         if self._writer is Writer.JAVASCRIPT:
             tests = self._checked_against_nodes_totals(tests)
         writer = next((suite.writer for suite in self._suites.values() if suite.writer), self._writer)
-        return Report(tests, list(self._doubts.values()), writer, self._timestamp)
+        return Report(tests, list(self._oddities.values()), writer, self._timestamp)
 
     def _checked_against_nodes_totals(self, tests: list[Result]) -> list[Result]:
         """node writes no row for a test that has subtests, and a passing row for an empty suite."""

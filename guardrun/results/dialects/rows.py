@@ -21,8 +21,8 @@ class BadReport(Exception):
     """Why a file is no evidence."""
 
 
-class Doubt(NamedTuple):
-    """Why reports that could be read still support no pass."""
+class Oddity(NamedTuple):
+    """Something in a report that leaves its counts uncertain."""
 
     cause: str
     remedy: str
@@ -32,7 +32,7 @@ class Report(NamedTuple):
     """What one file says."""
 
     results: Sequence[Result] = ()
-    doubts: Sequence[Doubt] = ()
+    oddities: Sequence[Oddity] = ()
     writer: str = ""  # a `Writer`, if it is known
     timestamp: str = ""  # of its first suite, as it was written
     summarised_failures: int | None = None  # set for a file that only sums up the reports beside it

@@ -116,7 +116,10 @@ class Probe:
         ending["seconds"] = round(ending["seconds"] + report.duration, 4)
         if report.outcome == "passed":
             return
-        found = {"status": "skipped" if report.skipped and not hasattr(report, "context") else "passed"}
+        is_skipped = report.skipped and not hasattr(report, "context")  # a subtest has a context
+        found: dict[str, Any] = {"status": "skipped" if is_skipped else "passed"}
+        if is_skipped and "NOTRUN" not in getattr(report, "wasxfail", "NOTRUN"):
+            found["expected_failure"] = True
         if report.failed or report.outcome == "rerun":
             found = _failure(report, "failed" if report.when == "call" else "errored")
         if _FROM_BEST.index(found["status"]) > _FROM_BEST.index(ending["status"]):
