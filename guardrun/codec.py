@@ -13,11 +13,13 @@ from enum import Enum
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, cast, get_args, get_origin
 
 T = TypeVar("T")
 Decoder = Callable[[Any], Any]
 _PLAIN = frozenset((str, int, float, bool, type(None)))
+# A text that may hold what the job or its command has said, and so a secret. No other is ever masked.
+JobText = Annotated[str, "the job's"]
 
 
 def dumps(value: object) -> str:
@@ -70,7 +72,9 @@ def _decoder(kind: Any) -> Decoder:
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any:
         return lambda data: data
-    if origin is UnionType:
+    if origin is Annotated:
+        return _decoder(arguments[0])
+    if origin in (UnionType, Union):
         present = _decoder(arguments[0])
         return lambda data: None if data is None else present(data)
     if origin is tuple:
@@ -89,7 +93,7 @@ def _decoder(kind: Any) -> Decoder:
 
 
 def _record_decoder(kind: Any) -> Decoder:
-    hints = next(base for base in kind.__mro__ if "_fields" in vars(base)).__annotations__
+    hints = _hints_of(kind)
     members = {name: _decoder(hint) for name, hint in hints.items()}
     # Most values are right as JSON gives them, and a long queue has a million.
     as_they_are = {
@@ -113,6 +117,35 @@ def _record_decoder(kind: Any) -> Decoder:
         return kind(**fields)
 
     return decode_record
+
+
+def _hints_of(kind: Any) -> dict[str, Any]:
+    hints: dict[str, Any] = next(base for base in kind.__mro__ if "_fields" in vars(base)).__annotations__
+    return hints
+
+
+def with_job_texts(value: T, change: Callable[[str], str]) -> T:
+    """Returns the named tuple with each `JobText` in it changed, however deep that lies."""
+
+    def changed(item: Any) -> Any:
+        if type(item) is str:
+            return change(item)
+        if hasattr(item, "_fields"):
+            names = _job_fields(cast(Any, type(item)))
+            return item._replace(**{name: changed(getattr(item, name)) for name in names})
+        return tuple(map(changed, item)) if type(item) is tuple else item
+
+    return cast(T, changed(value))
+
+
+@cache
+def _job_fields(kind: Any) -> list[str]:
+    def has_job_text(hint: Any) -> bool:
+        if hasattr(hint, "_fields"):
+            return bool(_job_fields(hint))
+        return hint == JobText or any(map(has_job_text, get_args(hint)))
+
+    return [name for name, hint in _hints_of(kind).items() if has_job_text(hint)]
 
 
 def _checked(data: Any, *kinds: type) -> Any:

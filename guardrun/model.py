@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from enum import IntEnum, StrEnum
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+from guardrun.codec import JobText
 from guardrun.words import counted
 
 SCHEMA = 1
@@ -144,8 +145,8 @@ class Doubt(NamedTuple):
     """A reason not to take a round at its word. Cause and remedy are sentences without their full stops."""
 
     kind: DoubtKind
-    cause: str
-    remedy: str
+    cause: JobText
+    remedy: JobText
 
 
 class Evidence(StrEnum):
@@ -264,7 +265,7 @@ class ProcessName(NamedTuple):
     """A process, as a message names it."""
 
     pid: int
-    name: str
+    name: JobText
 
 
 class Processes(NamedTuple):
@@ -325,12 +326,12 @@ def failures_in(tests: Tests | None) -> int:
 class Failure(NamedTuple):
     """A test that failed or was flaky, and the first line of why."""
 
-    test: str
+    test: JobText
     status: str  # the count in `Tests` that it belongs to
-    message: str
-    type: str | None = None  # of the exception
-    cause: str | None = None  # the innermost exception
-    where: str | None = None  # the first frame in the project's own code, as File.java:7
+    message: JobText
+    type: JobText | None = None  # of the exception
+    cause: JobText | None = None  # the innermost exception
+    where: JobText | None = None  # the first frame in the project's own code, as File.java:7
     part: str | None = None  # in a suite of several parts, where it ran
 
 
@@ -341,12 +342,12 @@ def lists_every_failure(tests: Tests | None, failures: Sequence[Failure]) -> boo
 class HungTest(NamedTuple):
     """A test that was running when the job was stopped for a hang."""
 
-    test: str
-    where: str | None = None
+    test: JobText
+    where: JobText | None = None
 
 
 class RunningTest(NamedTuple):
-    test: str
+    test: JobText
     seconds: float
     attempt: int = 1
 
@@ -379,10 +380,10 @@ class Trial(NamedTuple):
     name: str
     rounds: int
     red_rounds: int
-    red: tuple[str, ...]
+    red: tuple[JobText, ...]
     proved: bool
-    assertion: str = ""  # the message of the first test that went red
-    remark: str = ""  # why it is not proved
+    assertion: JobText = ""  # the message of the first test that went red
+    remark: JobText = ""  # why it is not proved
     survived: bool = False  # the job passed in all of its rounds
 
     @property
@@ -393,7 +394,7 @@ class Trial(NamedTuple):
 class Proof(NamedTuple):
     """What --prove or --fail-first showed."""
 
-    red: tuple[str, ...] = ()  # the tests that a mutant broke
+    red: tuple[JobText, ...] = ()  # the tests that a mutant broke
     mutants: tuple[Trial, ...] = ()
 
 
@@ -417,14 +418,14 @@ class CauseKind(StrEnum):
 class Cause(NamedTuple):
     """Why a test failed, as far as triage has found."""
 
-    test: str
+    test: JobText
     kind: CauseKind = CauseKind.UNKNOWN
     failures: int = 0  # alone
     runs: int = 0
-    polluters: tuple[str, ...] = ()
+    polluters: tuple[JobText, ...] = ()
     commit: str | None = None
     candidates: tuple[str, ...] = ()
-    like: str | None = None  # the test that was examined in its place
+    like: JobText | None = None  # the test that was examined in its place
     run: str | None = None  # in the record of a batch of shards, the one that examined it
 
 
@@ -448,7 +449,7 @@ class Ending(NamedTuple):
     outcome: Outcome
     verdict: Verdict
     exit_code: int
-    message: str
+    message: JobText
     reason: Reason | None = None
     doubts: tuple[Doubt, ...] | None = ()  # None in the runs of releases that kept none
     job: JobExit = JobExit()
@@ -456,7 +457,7 @@ class Ending(NamedTuple):
     failures: tuple[Failure, ...] = ()  # the first few
     evidence: Evidence | None = None
     hung: tuple[HungTest, ...] = ()
-    cut_off: tuple[str, ...] = ()  # the tests that had started, and have no result
+    cut_off: tuple[JobText, ...] = ()  # the tests that had started, and have no result
     cancelled_on_purpose: bool = False  # with Ctrl-C or `guardrun cancel`, and not by a shutdown
 
     @property
@@ -517,8 +518,8 @@ class _Round(NamedTuple):
     role: Role = Role.OWN
     on_base: bool = False  # its role is BASE
     proof: Proof | None = None  # for a mutant's round
-    build_error: str | None = None  # a compiler's first complaint
-    matched_line: str | None = None  # the line of its output that a proof's --expect-message matches
+    build_error: JobText | None = None  # a compiler's first complaint
+    matched_line: JobText | None = None  # the line of its output that a proof's --expect-message matches
     cold: bool = False  # its workspace had no build output
 
 
@@ -552,7 +553,7 @@ class Jvm(NamedTuple):
     """A JVM of the job, and its real heap."""
 
     pid: int
-    name: str
+    name: JobText
     heap: int | None
     source: str  # "hsperfdata" or "arguments"
     asked: int | None = None  # the larger heap that it named, if jvm_mode clamp lowered it
@@ -582,7 +583,7 @@ class Source(NamedTuple):
 class FailureRate(NamedTuple):
     """How often a test failed over the rounds of --repeat, on each side of a comparison."""
 
-    test: str
+    test: JobText
     failures: int
     runs: int
     base_failures: int
@@ -593,14 +594,14 @@ class Comparison(NamedTuple):
     """A run's tests beside those of a base. Each list holds test names."""
 
     base: str | None  # a commit
-    new: tuple[str, ...] = ()
-    also_on_base: tuple[str, ...] = ()
-    fixed: tuple[str, ...] = ()
-    not_run: tuple[str, ...] = ()
+    new: tuple[JobText, ...] = ()
+    also_on_base: tuple[JobText, ...] = ()
+    fixed: tuple[JobText, ...] = ()
+    not_run: tuple[JobText, ...] = ()
     base_name: str | None = None  # as it was typed, such as main
     rates: tuple[FailureRate, ...] = ()
-    not_on_base: tuple[str, ...] = ()  # those of `new` that the base did not run
-    differs: tuple[str, ...] = ()  # those of `also_on_base` that fail in another way there
+    not_on_base: tuple[JobText, ...] = ()  # those of `new` that the base did not run
+    differs: tuple[JobText, ...] = ()  # those of `also_on_base` that fail in another way there
     unfinished: int = 0  # tests that have no result here, any of which could be a new failure
 
     @property
@@ -634,7 +635,7 @@ class _Record(NamedTuple):
     id: str
     lane: str
     name: str | None
-    command: tuple[str, ...]
+    command: tuple[JobText, ...]
     cwd: str
     state: State
     queued_at: str
@@ -657,7 +658,7 @@ class _Record(NamedTuple):
     jvms: tuple[Jvm, ...] = ()
     source: Source | None = None
     removed_caches: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[JobText, ...] = ()
     rerun_of: str | None = None
     batch: str | None = None
     job_signature: str | None = None  # equal for runs of the same job

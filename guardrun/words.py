@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, AnyStr, cast
 
 _TERMINAL_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-9A-Z]|[@-_=>])"
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 class _Pattern:
@@ -19,6 +20,11 @@ class _Pattern:
 def regex(text: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
     """Compiled when it is first used. A run loads fifty, and most runs use three."""
     return cast(re.Pattern[AnyStr], _Pattern(text, flags))
+
+
+def plain(text: str) -> str:
+    """Returns it as one line, with control characters spelled out."""
+    return text if text.isprintable() else re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def uncoloured(text: str) -> str:

@@ -70,12 +70,12 @@ def _why_gone(context: Context, run: Run, record: Record) -> str | None:
 
 def beginning_with(run: Run, table: Table, draft: Draft) -> Draft:
     """Makes what that run has found the draft's first round."""
-    record = run.record()
+    record = run.unmasked_record()
     ending, own = record.ending, rounds_of(record, *OF_THE_SUITE)
     assert ending
     if len(own) == 1:  # without what a comparison or triage has added
         ending = ending._replace(message=own[0].ending.message)
-    files = dict(zip(EARLIER_FILES, encoded(table, run.secrets()), strict=True))
+    files = dict(zip(EARLIER_FILES, encoded(table), strict=True))
     return draft._replace(earlier=Round(ending, 1, Role.EARLIER), earlier_files=files)
 
 

@@ -17,9 +17,10 @@ from guardrun.errors import Refusal, explain
 from guardrun.experiments import asked_for, design_of, needs_snapshot
 from guardrun.experiments.steps import Asked
 from guardrun.host import systemd
-from guardrun.host.caller import Caller
+from guardrun.host.caller import Caller, ProcessLimits
 from guardrun.host.jvm_agent import require_agent
 from guardrun.host.lock import open_lock_file
+from guardrun.host.secrets import Secrets
 from guardrun.model import Round, Shard, Source
 from guardrun.store.request import Request, Submitted, lasting_variables
 from guardrun.store.run import BATCH_VARIABLES_FILE, PATCH_FILE, SELECTION_FILE
@@ -46,6 +47,7 @@ class Draft(NamedTuple):
     snapshot: Snapshot | None = None
     earlier: Round | None = None  # what that run has found, which is this one's first round
     earlier_files: Mapping[str, bytes] = {}  # the tests of that round
+    secrets: Secrets = Secrets({})
 
 
 class Plan(NamedTuple):
@@ -55,6 +57,7 @@ class Plan(NamedTuple):
     caller: Caller  # with the environment that its job starts from
     files: dict[str, bytes]  # what the run is given beside its request
     state: CheckoutState | None = None  # of the checkout, if that has been read
+    secrets: Secrets = Secrets({})  # those of the run that it is made from
     when_stored: Callable[[], object] = lambda: None
 
     @property
@@ -86,7 +89,7 @@ def plan_of(
         checkout=place.checkout,
         settings=settings,
         queued_at=time.time(),
-        submission=submission if submitted else None,
+        submission=submission._replace(limits=ProcessLimits.of_this_process()) if submitted else None,
         snapshot=draft.snapshot,
         umask=caller.umask,
         temp_dir=str(place.cwd / temp_dir) if temp_dir else None,
@@ -111,7 +114,7 @@ def plan_of(
     experiment = asked_for(Asked(options, patches, expected, builds_on_a_run=draft.earlier is not None))
     request = request._replace(experiment=design_of(experiment))
     _check(request, environment)
-    return Plan(request, caller, _files_of(draft, [patch for _, patch in patches]))
+    return Plan(request, caller, _files_of(draft, [patch for _, patch in patches]), secrets=draft.secrets)
 
 
 def _fingerprint(variables: Mapping[str, str]) -> str | None:

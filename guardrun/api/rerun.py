@@ -29,6 +29,13 @@ def plan_rerun(context: Context, reference: str, options: Options) -> tuple[Cont
     The context's flags go on top of the earlier run's settings.
     """
     run = history.find(context, reference)
+    try:
+        return _rerun_of(context, run, options)
+    except Refusal as refusal:  # it may name a test
+        raise Refusal(run.secrets().masked(str(refusal)), refusal.exit_code) from None
+
+
+def _rerun_of(context: Context, run: Run, options: Options) -> tuple[Context, Draft]:
     record, earlier = run.record(), run.request()
     if is_in_a_workspace(context.store.path, earlier.cwd):
         raise Refusal(
@@ -43,7 +50,7 @@ def plan_rerun(context: Context, reference: str, options: Options) -> tuple[Cont
     again.origins = earlier.origins | {name: context.origins[name] for name in today}
     draft = Draft(
         earlier.command, options, selection_of(run), _batch_variables(run, earlier), rerun_of=run.id
-    )
+    )._replace(secrets=run.secrets())
     if (asked := options.given("failed", "unfinished", "triage")) and record.outcome is None:
         raise Refusal(f"Run {run.id} is still {record.state}. Wait for it, or leave out --{asked[0]}.")
     if options.unfinished and options.failed:
@@ -111,7 +118,7 @@ def _failed_in(context: Context, run: Run) -> list[Chosen]:
 
     One that is in doubt is worth running again too.
     """
-    record = run.record()
+    record = run.unmasked_record()
     of_rounds = (load_table(run, one.number, whole=True) for one in rounds_of(record, Role.OWN))
     tables = [suite_table(context.store, record)] if is_in_parts(record) else of_rounds
     polluters = {name for cause in record.triage or () for name in cause.polluters}

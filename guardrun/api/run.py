@@ -73,11 +73,11 @@ def accept(store: Store, plan: Plan, *, with_environment: bool) -> ClaimedRun:
     if with_environment:
         files = files | accepting.environment_file(plan.caller.environment)
 
-    secrets = Secrets.among(plan.caller.environment)
+    secrets = Secrets.among(plan.caller.environment) | Secrets.in_env_files(request.checkout) | plan.secrets
     files = files | accepting.secrets_file(secrets)
     if plan.state:
         files = files | history_file(plan.state)
-    record = secrets.masked_in(request.first_record("")._replace(source=plan.source))
+    record = request.first_record("")._replace(source=plan.source)
 
     def store_run() -> accepting.Accepted:
         with accepting.storing(store):

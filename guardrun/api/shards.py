@@ -12,6 +12,7 @@ from guardrun.api.submit import Submitter, outliving, with_awaited_ids
 from guardrun.config.settings import flag_for
 from guardrun.errors import Refusal
 from guardrun.host.caller import Caller
+from guardrun.host.secrets import Secrets
 from guardrun.model import Shard
 from guardrun.results.parts import shard_selections, shares
 from guardrun.results.table import Status
@@ -50,7 +51,8 @@ def submit_shards(context: Context, caller: Caller, draft: Draft) -> Batch:
             records = [run.record() for run in existing]
             check_key(context, [whole], existing[-1:], f"batch {records[0].batch}")
         else:
-            found = _shares(context, whole, draft.options.shards or 1)
+            found, secrets = _shares(context, whole, draft.options.shards or 1)
+            draft = draft._replace(secrets=draft.secrets | secrets)
             with batches.staged(store, lane, key) as batch:
                 plans = [
                     plan(share, Shard(number, len(found), batch.id)) for number, share in enumerate(found, 1)
@@ -64,13 +66,14 @@ def submit_shards(context: Context, caller: Caller, draft: Draft) -> Batch:
     return Batch(records, bool(existing))
 
 
-def _shares(context: Context, whole: Plan, count: int) -> list[Share]:
+def _shares(context: Context, whole: Plan, count: int) -> tuple[list[Share], Secrets]:
+    """Also returns the secrets of the run that they are made from, since its tests' names may hold some."""
     request, command = whole.request, whole.request.command
     if count == 1:
-        return [(command, None)]
+        return [(command, None)], Secrets({})
     if not (full := next(full_runs(context, request), None)):
         context.remark("No full run of this command has told of its tests yet, so this is one shard.")
-        return [(command, None)]
+        return [(command, None)], Secrets({})
     run, record, table = full
     found: list[Share]
     if table.takes_ids and request.settings.probes:
@@ -94,4 +97,4 @@ def _shares(context: Context, whole: Plan, count: int) -> list[Share]:
             f"Its tests make only {counted(len(found), 'shard')}, since those that share a fixture stay "
             "together."
         )
-    return found
+    return found, run.secrets()

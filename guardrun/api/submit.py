@@ -110,7 +110,7 @@ class Submitter(ExitStack):
             return Submission(record, is_existing=True)
         claimed = accept(self._context.store, plan, with_environment=True)
         with claimed.claim:
-            return Submission(claimed.record, is_existing=False)
+            return Submission(claimed.masked_record, is_existing=False)
 
 
 def _refuse(breach: Breach | None) -> None:

@@ -54,8 +54,9 @@ def all_wholes(context: Context, references: Sequence[str]) -> list[tuple[Run, R
 
 
 def suite_of(store: Store, batch: str) -> tuple[Record, Table]:
+    """Returns its record, which is masked, and its tests, which are not."""
     runs = [history.last_part(store, run) for run in batches.runs_of(store, batch)]
-    records = [run.record() for run in runs]
+    records, secrets = [run.unmasked_record() for run in runs], store.secrets_of(run.id for run in runs)
     table = whole([suite_table(store, record) for record in records if record.outcome])
     # A test that one shard was told of, and that none took.
     table = table.with_results(
@@ -64,7 +65,7 @@ def suite_of(store: Store, batch: str) -> tuple[Record, Table]:
     )
     suite = _common_to(records, batch, table)
     if any(record.outcome is None for record in records):
-        return suite, table
+        return secrets.masked_in(suite), table
     request = runs[0].request()
     endings = [_ending_of(record) for record in records]
     if request.shard and len(records) < request.shard.of:
@@ -73,11 +74,11 @@ def suite_of(store: Store, batch: str) -> tuple[Record, Table]:
     # One shard is a whole run, and has been judged as that.
     expected = 0 if request.goes_by_exit_code or len(records) == 1 else request.settings.expect_tests
     ending = ending_of_whole(table, endings, (), expected)
-    for run in runs:
-        ending = run.secrets().masked_in(ending)
     ending = ending._replace(tests=table.counts if table.results else None)
     finished_at = max(one.finished_at or "" for one in records)
-    return suite._replace(state=State.FINISHED, finished_at=finished_at, ending=ending), table
+    return secrets.masked_in(
+        suite._replace(state=State.FINISHED, finished_at=finished_at, ending=ending)
+    ), table
 
 
 def _common_to(records: Sequence[Record], batch: str, table: Table) -> Record:

@@ -44,7 +44,7 @@ def compare_runs(context: Context, base_reference: str, reference: str) -> Compa
         raise Refusal(f"Run {base_run.id} did not build, or ran none of these tests.", Exit.NO_EVIDENCE)
     commit = base_record.source.head if base_record.source else None
     comparison = compare(base, mine, commit, f"run {base_run.id}")
-    return base_run.secrets().masked_in(run.secrets().masked_in(comparison))
+    return (base_run.secrets() | run.secrets()).masked_in(comparison)
 
 
 def _tables(context: Context, record: Record) -> list[Table]:
@@ -63,11 +63,15 @@ def _tables(context: Context, record: Record) -> list[Table]:
 
 def lane_tests(context: Context, pattern: str | None = None, since: float = 0) -> list[TestHistory]:
     """Sorted by name. The pattern is a part of the name in either case, in which * stands for any text."""
-    records = context.store.records(context.settings.lane, lambda error: context.remark(str(error)))
+    records = context.store.records(
+        context.settings.lane, lambda error: context.remark(str(error)), masked=False
+    )
     finished = [record for record in records if record.finished_at and epoch(record.finished_at) >= since]
     # Brackets are common in names, so they are not a glob's.
     wanted = re.compile(translate(f"*{(pattern or '').replace('[', '[[]')}*"), re.IGNORECASE)
-    return [test for test in histories(context.store, finished[::-1]) if wanted.match(test.test)]
+    secrets = context.store.secrets_of(record.id for record in finished)
+    tests = map(secrets.masked_in, histories(context.store, finished[::-1]))
+    return [test for test in tests if wanted.match(test.test)]
 
 
 MOST_SHOWN = 20
@@ -85,8 +89,9 @@ def failures_of(context: Context, reference: str, name: str) -> list[WholeFailur
     else any part.
     """
     run, record = find_whole(context, reference)
+    name = run.secrets().masked(name)  # it is looked up among the names that are shown
     if record.id != run.id:  # a batch of shards
-        tests = suite_of(context.store, record.id)[1].results
+        tests = [*map(run.secrets().masked_in, suite_of(context.store, record.id)[1].results)]
         matching = [test for test in tests if is_named(test.name, name)] or [
             test for test in tests if name in test.name
         ]
@@ -109,7 +114,7 @@ def failures_of(context: Context, reference: str, name: str) -> list[WholeFailur
         with_part(load_table(run, number), number) if record.parts else load_table(run, number)
         for number in rounds
     ]
-    for test in whole(tables).results:
+    for test in map(run.secrets().masked_in, whole(tables).results):
         if is_named(test.name, name) and test.status is not Status.left_out:
             if test.status.is_failure:
                 raise Refusal(f"In run {run.id}, {test.name} has no stored failure.")

@@ -11,7 +11,7 @@ from guardrun.config.home import home_of
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal, explain
 from guardrun.host.deadline import Deadline
-from guardrun.host.folders import disk_usage, mount_within, remove_tree
+from guardrun.host.folders import disk_usage, mount_within, remove_tree, walk
 from guardrun.host.identity import lineage
 from guardrun.host.survey import users_of
 from guardrun.store.queue import Queue
@@ -84,11 +84,11 @@ def clean(
 def _precious_in(cache: Path, environment: Mapping[str, str]) -> tuple[Path, ...]:
     """What no build makes again: repositories, and the files that the checkout around the cache tracks."""
     found = []
-    for folder, subfolders, files in os.walk(cache):
-        is_bare = "HEAD" in files and {"objects", "refs"} <= {*subfolders}
-        if is_bare or (".git" in (*subfolders, *files) and is_checkout(Path(folder))):
-            found.append(Path(folder))
-            subfolders.clear()
+    for folder in walk(cache):
+        names = {*folder.subfolders, *(file.name for file in folder.files)}
+        if {"HEAD", "objects", "refs"} <= names or (".git" in names and is_checkout(folder.path)):
+            found.append(folder.path)
+            folder.subfolders.clear()
     if is_checkout(checkout := find_checkout(cache.parent)):
         git = Git.in_checkout(checkout, environment, Deadline(CLEAN_SECONDS, waiting_for="git"))
         tracked = git.entries("ls-files", "-z", "--", f":(literal){cache.relative_to(checkout)}")

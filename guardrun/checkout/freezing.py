@@ -23,6 +23,7 @@ from guardrun.checkout.source import HIDDEN_ENTRY, Status, read_status
 from guardrun.config.checkouts import git_dirs, is_checkout
 from guardrun.config.units import MIB, size
 from guardrun.errors import Refusal
+from guardrun.host.folders import files_under
 from guardrun.words import counted, listed, regex
 
 LARGEST_UNTRACKED = 50 * MIB
@@ -72,7 +73,7 @@ def check_untracked(status: Status) -> None:
 def check_no_secret_travels(untracked: Iterable[Path]) -> None:
     """For a remote run. A tracked file is no secret, and an ignored one stays here."""
     for path in untracked:
-        files = path.rglob("*") if path.is_dir() else [path]  # a folder is a repository of its own
+        files = files_under(path) if path.is_dir() else [path]  # a folder is a repository of its own
         if found := next((file for file in files if _SECRET_FILE.fullmatch(file.name)), None):
             raise Refusal(
                 f"the untracked file {found} is named like a secret, and would go to the far machine. "

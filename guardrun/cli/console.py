@@ -19,7 +19,7 @@ def emit_json(value: object) -> None:
 
 
 def say(text: str) -> None:
-    from guardrun.views.text import plain
+    from guardrun.words import plain
 
     with suppress(OSError):
         emit_bytes(f"guardrun: {plain(text)}\n".encode(), 2)

@@ -100,7 +100,8 @@ class Settings(NamedTuple):
         "normal", kinds.choice("low", "normal", "high"), QUEUE,
         "start before waiting runs of a lower priority; a running job is never stopped")
     patience: float = setting(
-        HOUR, DEADLINE, QUEUE, "let no run overtake one that has waited this long", personal=True)
+        HOUR, DEADLINE, QUEUE,
+        "let one run through that has waited this long, whatever its priority", personal=True)
 
     disk_floor: int = setting(
         10 * GIB, kinds.size(), DISK,

@@ -11,7 +11,7 @@ from guardrun.host.reaper import Child
 from guardrun.model import Wait, WaitKind
 from guardrun.scheduler import decision
 from guardrun.scheduler.decision import may_be_refused, seconds_left
-from guardrun.scheduler.reading import Entry, Reading, rank
+from guardrun.scheduler.reading import Entry, Reading
 from guardrun.store import batches, hooks
 from guardrun.store.events import Events
 from guardrun.store.queue import Queue
@@ -64,6 +64,7 @@ class Dispatcher:
         self._lines: dict[object, deque[Entry]] = {}  # in order, as of the last survey
         self._waiting: dict[str, Entry] = {}
         self._to_end: list[str] = []
+        self._patience_renewals: object = {}
         self._survey_at = self._first_expiry = self._last_arrival = 0.0
 
     def step(self) -> float:
@@ -72,8 +73,9 @@ class Dispatcher:
         self._next_look = IDLE_SECONDS
         arrival = store.last_arrival() if self._unfinished else 0.0
         has_news = arrival != self._last_arrival or abs(time.time() - arrival) < ARRIVAL_SECONDS
+        has_news = has_news or reading.patience_renewals != self._patience_renewals
         if has_news or time.monotonic() >= min(self._survey_at, self._first_expiry):
-            self._last_arrival = arrival
+            self._last_arrival, self._patience_renewals = arrival, reading.patience_renewals
             self._survey(reading)
         else:
             self._look_again_in(self._survey_at - time.monotonic())
@@ -103,7 +105,7 @@ class Dispatcher:
                 self._waiting[run_id] = entry
             else:
                 self._to_end.append(run_id)
-        for entry in sorted(self._waiting.values(), key=lambda one: rank(one.id, one.ticket, reading.now)):
+        for entry in sorted(self._waiting.values(), key=lambda one: reading.rank(one.id, one.ticket)):
             self._lines.setdefault(_line(entry), deque()).append(entry)
         rest = min(REST_PER_SURVEY * (time.process_time() - began), LONGEST_REST)
         self._survey_at = time.monotonic() + (rest if len(active) > SHORT_QUEUE else 0)

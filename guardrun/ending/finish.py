@@ -46,7 +46,7 @@ def wind_up(
 
     The keeper does this, or the supervisor if the keeper is dead.
     """
-    store, record = claimed.store, claimed.record
+    store, record = claimed.store, claimed.masked_record
     if record.state is State.FINISHED:
         _remember_duration(claimed)
         problems = [deliver(record)]

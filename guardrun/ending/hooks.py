@@ -20,9 +20,11 @@ from guardrun.store import hooks
 from guardrun.store.request import Request
 from guardrun.store.run import Run
 from guardrun.store.state import Store
+from guardrun.words import plain, shortened
 
 HOOK_SECONDS = 30
 HOOK_GRACE = 2
+LONGEST_MESSAGE = 10_000  # the kernel refuses a very long variable, as it does a NUL
 DIRECTORY_SECONDS = 10
 LARGEST_LOG = 1 << 20
 USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -82,7 +84,7 @@ def _execute(
     summary = {
         "GUARDRUN_RUN_ID": record.id,
         "GUARDRUN_VERDICT": record.verdict,
-        "GUARDRUN_MESSAGE": record.message or "",
+        "GUARDRUN_MESSAGE": shortened(plain(record.message or ""), LONGEST_MESSAGE),
     }
     cwd = Path("/")
     with suppress(Overdue):

@@ -136,7 +136,7 @@ def settle(store: Store, run: Run, unstarted_because: Breach | None = None) -> R
         take_over(claimed, _recorded_tree(claimed), why or _how_it_was_lost(claimed))
     queue.wake_all()
     count_finished(store, [(run, claimed.record, queue.request(run.id))])
-    return claimed.record
+    return claimed.masked_record
 
 
 def resume(store: Store, run: Run, claim: Claim) -> ClaimedRun:
@@ -147,7 +147,7 @@ def resume(store: Store, run: Run, claim: Claim) -> ClaimedRun:
     journal = run.journal()
     has_begun = (journal and journal.admitted) or run.has_started_a_process()
     try:
-        record = run.record()
+        record = run.unmasked_record()
     except Refusal:
         if not has_begun:
             raise

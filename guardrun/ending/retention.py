@@ -234,7 +234,7 @@ def _with_changes(totals: Totals, before: Mapping[str, Lane], after: Mapping[str
 
 def _record_of(run: Run) -> Record | None:
     with suppress(Refusal):
-        return run.record()
+        return run.unmasked_record()
     return None
 
 

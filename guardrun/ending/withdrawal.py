@@ -26,13 +26,13 @@ def withdraw(queue: Queue, runs: Sequence[Run]) -> dict[str, Record]:
             if not (claim := run.claim()):
                 return None
             with claim:
-                claimed = ClaimedRun(queue.store, run, claim, request, run.record())
+                claimed = ClaimedRun(queue.store, run, claim, request, run.unmasked_record())
                 if claimed.phase is Phase.QUEUED:
                     claimed.processes_counted(Processes(proven_empty=True))
                     claimed.finished(ending)
                     if claimed.save():
                         claimed.leave()
-                        return claimed.record
+                        return claimed.masked_record
         return None
 
     records = {record.id: record for record in map(withdrawn, runs) if record}

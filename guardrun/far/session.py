@@ -22,6 +22,7 @@ from guardrun.far.receiving import Delivery
 from guardrun.far.reporting import progress_of, result_of
 from guardrun.host.deadline import Call, Deadline, Overdue
 from guardrun.host.spawn import wait_readable
+from guardrun.results.table_files import mask_failures
 from guardrun.store import bundle
 from guardrun.store.accepting import storing
 
@@ -138,6 +139,7 @@ class _Session:
                 raise deadline.overdue()
         result = result_of(self._standing)
         if self._standing.run and result.record:
+            mask_failures(self._standing.run)
             self._bundle = bundle.Outgoing(self._standing.run)
             return result._replace(size=self._bundle.size)
         return result

@@ -1,8 +1,10 @@
 """What guardrun's caller handed it, which the job must get unchanged."""
 
 import os
+import resource
 import signal
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from guardrun.host.identity import arguments, environment
@@ -17,6 +19,29 @@ class Caller(NamedTuple):
     umask: int
     ignored_signals: frozenset[int] = frozenset()
     blocked_signals: frozenset[int] = frozenset()
+
+
+class ProcessLimits(NamedTuple):
+    """A process's soft limits and niceness, which its children inherit."""
+
+    soft: dict[str, int]  # by names such as RLIMIT_NOFILE
+    niceness: int
+
+    @classmethod
+    def of_this_process(cls) -> "ProcessLimits":
+        names = (name for name in dir(resource) if name.startswith("RLIMIT_"))
+        limits = {name: resource.getrlimit(getattr(resource, name))[0] for name in names}
+        return cls(limits, os.getpriority(os.PRIO_PROCESS, 0))
+
+    def adopt(self) -> None:
+        """Gives them to this process, as far as its own hard limits and its rights allow."""
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, 0, self.niceness)
+        for name, soft in self.soft.items():
+            with suppress(OSError, ValueError, AttributeError):
+                _, hard = resource.getrlimit(kind := getattr(resource, name))
+                is_above = hard != resource.RLIM_INFINITY and not 0 <= soft <= hard
+                resource.setrlimit(kind, (hard if is_above else soft, hard))
 
 
 def capture() -> Caller:

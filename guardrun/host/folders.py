@@ -1,30 +1,97 @@
-"""Measures and removes directory trees, never through a symbolic link."""
+"""Walks, measures and removes directory trees, never through a symbolic link."""
 
 import hashlib
 import os
-import shutil
 import stat
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from guardrun.host.mounts import mounts
 
+_AS_A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 SCRATCH = ("__pycache__", ".cache", ".vite", ".vite-temp")  # written by each use of what is around them
 
 
-def disk_usage(folder: Path) -> int:
-    total = 0
-    pending = [str(folder)]
-    for path in pending:
-        with suppress(OSError), os.scandir(path) as entries:
-            total += os.lstat(path).st_blocks * 512
-            for entry in entries:
+class Folder(NamedTuple):
+    """One folder of a walk. It is good only until the next."""
+
+    descriptor: int
+    names: Sequence[str]  # those that lead to it, the top's path first
+    files: list[os.DirEntry[str]]  # all that is no folder
+    subfolders: list[str]  # the walk leaves out those that are taken from this list
+
+    @property
+    def path(self) -> Path:
+        return Path(*self.names)
+
+
+def walk(
+    top: Path | str, on_leaving: Callable[[int, str], object] = lambda parent, name: None
+) -> Iterator[Folder]:
+    """Yields each folder that can be read, before those in it.
+
+    A job may leave any depth of them. So this needs no recursion, no long path, and only one descriptor.
+    """
+    try:
+        here = os.open(top, _AS_A_FOLDER)
+    except OSError:
+        return
+    names = [str(top)]
+    pending: list[list[str]] = []  # for each level, the folders that are still to be entered
+    above: list[os.stat_result] = []
+    try:
+        while True:
+            with os.scandir(here) as listing:
+                entries = [(entry.is_dir(follow_symlinks=False), entry) for entry in listing]
+            pending.append([entry.name for is_folder, entry in entries if is_folder])
+            yield Folder(here, names, [entry for is_folder, entry in entries if not is_folder], pending[-1])
+            while not (below := _open_next(here, pending[-1])):
+                if not above:
+                    return
+                here = _in_place_of(here, os.open("..", _AS_A_FOLDER, dir_fd=here))
+                if not os.path.samestat(os.fstat(here), above.pop()):
+                    raise OSError(f"a folder in {top} was moved meanwhile")
+                pending.pop()
+                on_leaving(here, names.pop())
+            above.append(os.fstat(here))
+            here = _in_place_of(here, below[0])
+            names.append(below[1])
+    finally:
+        os.close(here)
+
+
+def _open_next(parent: int, names: list[str]) -> tuple[int, str] | None:
+    while names:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            # Without the right to search it, there would be no way back up.
+            os.stat(f"{(name := names.pop())}/.", dir_fd=parent)
+            return os.open(name, _AS_A_FOLDER, dir_fd=parent), name
+    return None
+
+
+def _in_place_of(old: int, new: int) -> int:
+    os.close(old)
+    return new
+
+
+def files_under(top: Path) -> list[Path]:
+    """Returns the regular files, in order."""
+    return sorted(
+        one.path / file.name for one in walk(top) for file in one.files if file.is_file(follow_symlinks=False)
+    )
+
+
+def disk_usage(top: Path) -> int:
+    blocks = 0
+    with suppress(OSError):
+        for folder in walk(top):
+            blocks += os.fstat(folder.descriptor).st_blocks
+            for file in folder.files:
                 with suppress(OSError):
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
-                    else:
-                        total += entry.stat(follow_symlinks=False).st_blocks * 512
-    return total
+                    blocks += file.stat(follow_symlinks=False).st_blocks
+    return blocks * 512
 
 
 def mount_within(folder: Path) -> Path | None:
@@ -38,19 +105,24 @@ def remove_tree(folder: Path) -> None:
         return
     if mount := mount_within(folder):
         raise OSError(f"{mount} is a mount point")
-    try:
-        shutil.rmtree(folder)
-    except PermissionError:
-        _make_writable(folder)  # Go and Bazel make their caches read-only
-        shutil.rmtree(folder)
+    if folder.is_symlink():
+        raise OSError(f"{folder} is a symbolic link")
+    _open_up(folder)
+    for one in walk(folder, on_leaving=lambda parent, name: os.rmdir(name, dir_fd=parent)):
+        for file in one.files:
+            with suppress(FileNotFoundError):
+                os.unlink(file.name, dir_fd=one.descriptor)
+        for name in one.subfolders:
+            _open_up(name, one.descriptor)
+    folder.rmdir()
 
 
-def _make_writable(folder: Path) -> None:
-    pending = [folder]
-    for path in pending:
-        if stat.S_ISDIR(mode := path.lstat().st_mode):
-            path.chmod(mode | stat.S_IRWXU)
-            pending += path.iterdir()
+def _open_up(folder: Path | str, parent: int | None = None) -> None:
+    """Go and Bazel make their caches read-only."""
+    with suppress(OSError):  # its removal says what is wrong
+        mode = os.stat(folder, dir_fd=parent, follow_symlinks=False).st_mode
+        if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU:
+            os.chmod(folder, mode | stat.S_IRWXU, dir_fd=parent)
 
 
 def folder_signature(path: Path) -> str:

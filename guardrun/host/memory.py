@@ -11,6 +11,7 @@ from typing import NamedTuple
 from guardrun.config.units import MIB
 from guardrun.host import libc
 from guardrun.host.cgroup import parse_counters
+from guardrun.host.folders import walk
 from guardrun.host.identity import Process, living_thread, read_proc
 from guardrun.host.mounts import mounts
 
@@ -133,11 +134,12 @@ def _open_files(pid: int, places: _Places) -> Iterator[tuple[str, str, os.stat_r
 
 def _files_under(folder: str) -> _Found:
     found = {}
-    for parent, _, names in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            with suppress(OSError):
-                file = os.lstat(path)
-                found[_key(file)] = path, file.st_blocks * 512
+    with suppress(OSError):
+        for one in walk(os.path.realpath(folder)):
+            for entry in one.files:
+                with suppress(OSError):
+                    file = entry.stat(follow_symlinks=False)
+                    found[_key(file)] = "/".join([*one.names, entry.name]), file.st_blocks * 512
     return found
 
 

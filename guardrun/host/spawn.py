@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, NoReturn
 
 from guardrun.host import libc
+from guardrun.host.caller import ProcessLimits
 from guardrun.host.cgroup import JobCgroup
 from guardrun.host.deadline import Deadline
 from guardrun.host.identity import read_proc
@@ -44,6 +45,7 @@ class Launch(NamedTuple):
     blocked_signals: frozenset[int] = frozenset()
     terminal: int | None = None  # this process's controlling terminal, whose foreground the job gets
     cgroup: JobCgroup | None = None
+    limits: ProcessLimits | None = None
 
 
 class HelperResult(NamedTuple):
@@ -139,6 +141,8 @@ def _adopt_context(launch: Launch) -> None:
     for signum in CATCHABLE:
         signal.signal(signum, signal.SIG_IGN if signum in launch.ignored_signals else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, launch.blocked_signals)
+    if launch.limits:
+        launch.limits.adopt()
 
 
 def _execute(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:

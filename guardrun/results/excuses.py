@@ -11,7 +11,7 @@ from guardrun.tools import starts_a_jvm
 from guardrun.tools.commands import words_of
 from guardrun.words import regex
 
-_HEAP_ROUNDING = 32 * MIB  # a collector makes the heap a little larger or smaller than it was told
+HEAP_ROUNDING = 32 * MIB  # a collector makes the heap a little larger or smaller than it was told
 _OUT_OF_HEAP = regex("Java heap space|GC overhead limit exceeded")
 _NEEDS_MORE_HEAP = regex(
     "SoftMaxHeapSize must be less|(Initial|Minimum) heap size set to a larger value"
@@ -94,7 +94,7 @@ def _heap_that_we_chose(text: str, seen: Observed) -> tuple[str, str] | None:
     if any(jvm.asked for jvm in jvms):
         return f"the {size(settings.jvm_max_heap)} heap to which guardrun lowered it", "--jvm-max-heap"
     if jvms:
-        is_ours = any(one.heap is None or abs(one.heap - settings.jvm_heap) <= _HEAP_ROUNDING for one in jvms)
+        is_ours = any(one.heap is None or abs(one.heap - settings.jvm_heap) <= HEAP_ROUNDING for one in jvms)
     else:
         is_ours = not any(re.search(r"-X?mx\d", word) for word in words)
     if is_ours or settings.jvm_mode == "force":

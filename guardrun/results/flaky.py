@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
+from guardrun.codec import JobText
 from guardrun.model import Record, lists_every_failure
 from guardrun.results.believed import Results, believed_rounds
 from guardrun.results.table import Table
@@ -13,7 +14,7 @@ from guardrun.store.state import Store
 class FlakyTest(NamedTuple):
     """A test, and the runs in which it passed and failed on one source."""
 
-    test: str
+    test: JobText
     head: str | None
     passed_in: list[str]
     failed_in: list[str]

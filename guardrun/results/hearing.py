@@ -23,6 +23,7 @@ from guardrun.words import uncoloured
 LARGEST_STREAM = 256 * MIB
 LONGEST_EVENT = 256 * KIB
 PIECE = 256 * KIB
+EVENT_LOST = 0o700  # a runner says so with the mode of the file, which takes no room on the disk
 SHOWN_SO_FAR = 10
 LONG_SECONDS = 60
 _PLAIN_FILE = os.O_NONBLOCK | os.O_NOFOLLOW  # the job may have put a FIFO or a link in its place
@@ -105,6 +106,8 @@ class Hearing:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode) or status.st_size < self._offset:
                 return self._complain("its file of events was replaced or emptied")
+            if stat.S_IMODE(status.st_mode) == EVENT_LOST:
+                self._complain("its runner could not write one of its events")
             if status.st_size > LARGEST_STREAM:
                 self._complain(f"its events take more than {size(LARGEST_STREAM)}")
                 os.ftruncate(file.fileno(), LARGEST_STREAM + 1)  # or an endless stream would fill the disk

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from statistics import median
 from typing import NamedTuple
 
+from guardrun.codec import JobText
 from guardrun.errors import Refusal
 from guardrun.model import Record
 from guardrun.results.believed import believed_hangs, believed_rounds
@@ -20,7 +21,7 @@ FailingSince = dict[str, str | None]  # by test: the run since which it has been
 class TestHistory(NamedTuple):
     """One test over a lane's runs. Each round of --repeat counts as a run."""
 
-    test: str
+    test: JobText
     runs: int
     failures: int
     flaky: int  # runs in which it failed, though it has also passed on that source and in that job
@@ -107,4 +108,4 @@ def _records_before(store: Store, run_id: str) -> Iterator[Record]:
     runs = (run for run in store.runs(newest_first=True) if run.id < run_id)
     for run in islice(runs, LOOK_BACK_RUNS):
         with suppress(Refusal):
-            yield run.record()
+            yield run.unmasked_record()

@@ -18,6 +18,7 @@ from guardrun.store.run import Run, copy_of
 from guardrun.words import counted
 
 KEPT_PER_RUN = 128 * MIB
+DEEPEST = 100
 CRASH_LOGS = "hs_err_pid*.log"
 
 
@@ -44,6 +45,8 @@ def keep_copies(run: Run, number: int, reports: Files, artifacts: Files, cwd: Pa
         try:
             if length > room:
                 raise OSError(f"a run keeps {size(KEPT_PER_RUN)} of files")
+            if len(destination.parts) > DEEPEST:
+                raise OSError(f"it lies more than {DEEPEST} folders deep")
             destination.parent.mkdir(parents=True, exist_ok=True)
             # Both quote a JVM's arguments. Any other artifact may be binary, and a mask would damage it.
             if path in reports or path.match(CRASH_LOGS):

@@ -7,6 +7,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from guardrun.codec import JobText
 from guardrun.model import Tests
 from guardrun.tools.tool import Chosen
 
@@ -41,10 +42,12 @@ class Status(IntEnum):
 class Origin(NamedTuple):
     """Where a test belongs. What the report does not say is empty."""
 
-    classname: str = ""
-    file: str = ""
-    suite: str = ""
-    fixture: str | None = None  # what it shares with other tests, if that is not its class; empty for nothing
+    classname: JobText = ""
+    file: JobText = ""
+    suite: JobText = ""
+    fixture: JobText | None = (
+        None  # what it shares with other tests, if that is not its class; empty for nothing
+    )
     run: str = ""  # in a suite of several parts, the one that it ran in
     round: int = 0
 
@@ -60,8 +63,8 @@ def part_name(run: str | None, number: int) -> str:
 class Detail(NamedTuple):
     """What a report says of a failure, beside its message."""
 
-    type: str = ""
-    traces: tuple[str, ...] = ()  # of the failure, and then of others in the same test
+    type: JobText = ""
+    traces: tuple[JobText, ...] = ()  # of the failure, and then of others in the same test
 
     @property
     def first_trace(self) -> str:
@@ -71,14 +74,14 @@ class Detail(NamedTuple):
 class Result(NamedTuple):
     """One test, or one row of a report until the rows of its attempts are merged."""
 
-    name: str  # for people; two tests can share one
+    name: JobText  # for people; two tests can share one
     status: Status
-    message: str = ""
+    message: JobText = ""
     extra_attempts: int = 0
     origin: Origin = Origin()
     seconds: float | None = None
     detail: Detail = Detail()
-    id: str = ""  # its runner's, if that was heard
+    id: JobText = ""  # its runner's, if that was heard
 
     @property
     def method(self) -> str:

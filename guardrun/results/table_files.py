@@ -5,21 +5,22 @@ of the same length with the rest. Lists of plain values are what JSON loads fast
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from guardrun import codec
+from guardrun.codec import JobText
 from guardrun.config.units import MIB
 from guardrun.host.folders import disk_usage
-from guardrun.host.secrets import Secrets
 from guardrun.model import Failure
 from guardrun.results.dialects.traces import describe
 from guardrun.results.table import Detail, Origin, Result, Status, Table
 from guardrun.store import released
 from guardrun.store.files import write_file
-from guardrun.store.run import Run, failures_file, tests_file
+from guardrun.store.run import Run, failures_file, stored_rounds, tests_file
 
 RESULTS_PER_RUN = 128 * MIB
 MOST_TRACED = 10_000
@@ -29,7 +30,7 @@ _NOT_KEPT = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissio
 
 class TracedFailure(NamedTuple):
     failure: Failure
-    traces: tuple[str, ...]
+    traces: tuple[JobText, ...]
 
 
 def save_table(run: Run, number: int, table: Table) -> None:
@@ -37,13 +38,13 @@ def save_table(run: Run, number: int, table: Table) -> None:
     if disk_usage(run.results_folder) >= RESULTS_PER_RUN:
         raise OSError("the run's earlier rounds have used the room for them")
     run.results_folder.mkdir(exist_ok=True)
-    tests, failures = encoded(table, run.secrets())
+    tests, failures = encoded(table)
     if failures:  # first, so that a table that can be loaded is whole
         write_file(failures_file(run, number), failures)
     write_file(tests_file(run, number), tests)
 
 
-def encoded(table: Table, secrets: Secrets) -> tuple[bytes, bytes]:
+def encoded(table: Table) -> tuple[bytes, bytes]:
     """The content of its file of tests, and of its file of failures."""
     by_status: dict[Status, dict[int, Result]] = {}
     for place, result in enumerate(table.results):
@@ -65,9 +66,19 @@ def encoded(table: Table, secrets: Secrets) -> tuple[bytes, bytes]:
         details[status.name] |= {name: column for name, column in optional.items() if any(column)}
     content |= {"details": details, "origins": list(origins)}
     content |= {"fail_on_flaky": table.fail_on_flaky, "selects": table.selects}
-    bad = secrets.masked_in([table.results[place] for place in _places_of_failures(table.results)])
+    bad = (table.results[place] for place in _places_of_failures(table.results))
     failures = [TracedFailure(describe(test), test.detail.traces) for test in bad]
     return json.dumps(content, separators=(",", ":")).encode(), codec.line(failures) if failures else b""
+
+
+def masked_files(run: Run) -> Iterator[tuple[Path, bytes]]:
+    """Yields each of the run's files of tests and of failures, with its content as that may leave."""
+    secrets = run.secrets()
+    for number in stored_rounds(run):
+        table = load_table(run, number, whole=True)
+        contents = encoded(table.with_results(map(secrets.masked_in, table.results)))
+        files = zip((tests_file(run, number), failures_file(run, number)), contents, strict=True)
+        yield from ((path, content) for path, content in files if content)
 
 
 def _places_of_failures(results: Sequence[Result]) -> list[int]:
@@ -81,14 +92,11 @@ def _places_of_failures(results: Sequence[Result]) -> list[int]:
 def load_table(run: Run, number: int, *, whole: bool = False) -> Table:
     """Empty if the round stored none, or the file is damaged.
 
-    A `whole` one is for selecting and comparing tests: it has their order, their failures, and the secrets in
-    their names.
+    A `whole` one is for selecting and comparing tests: it has their order and their failures.
+    Neither kind is masked.
     """
     try:
-        stored = tests_file(run, number).read_bytes()
-        content = released.table(
-            json.loads(stored if whole else run.secrets().masked_bytes(stored)), run.request_file
-        )
+        content = released.table(json.loads(tests_file(run, number).read_bytes()), run.request_file)
         origins = [Origin(*origin) for origin in content["origins"]]
         results = [
             one for status in Status if status.name in content for one in _results(content, status, origins)
@@ -97,7 +105,7 @@ def load_table(run: Run, number: int, *, whole: bool = False) -> Table:
             places = [
                 p for status in Status for p in content["details"].get(status.name, {}).get("places", ())
             ]
-            results = _with_failures(results, load_failures(run, number))
+            results = _with_failures(results, _stored_failures(run, number))
             results = [one for _, one in sorted(zip(places, results, strict=True))] if places else results
     except (*_NOT_KEPT, AttributeError, TypeError, LookupError, RecursionError):
         return Table()
@@ -125,7 +133,20 @@ def _results(content: Any, status: Status, origins: list[Origin]) -> list[Result
 
 
 def load_failures(run: Run, number: int) -> tuple[TracedFailure, ...]:
-    """The round's failed and flaky tests, with their traces."""
+    """Returns the round's failed and flaky tests with their traces, as they may be shown."""
+    return tuple(map(run.secrets().masked_in, _stored_failures(run, number)))
+
+
+def _stored_failures(run: Run, number: int) -> tuple[TracedFailure, ...]:
     with suppress(*_NOT_KEPT):
         return codec.loads(tuple[TracedFailure, ...], failures_file(run, number).read_bytes())
     return ()
+
+
+def mask_failures(run: Run) -> None:
+    """Masks the stored failures for good, before they go to a machine that does not know this one's
+    secrets.
+    """
+    for number in stored_rounds(run) if run.secrets().names else ():
+        if (failures := load_failures(run, number)) != _stored_failures(run, number):
+            write_file(failures_file(run, number), codec.line(failures))

@@ -11,7 +11,7 @@ from guardrun.config.units import duration, local_time
 from guardrun.errors import REFUSED
 from guardrun.guards import disk, memory
 from guardrun.model import Breach, Reason, Verdict, Wait, WaitKind
-from guardrun.scheduler.reading import Entry, Reading, Unreadable, rank
+from guardrun.scheduler.reading import Entry, Reading, Unreadable
 from guardrun.scheduler.wording import describe, name_run
 from guardrun.store.holds import ALL_LANES
 from guardrun.store.queue import reserves_memory, share_of
@@ -179,17 +179,17 @@ def _wait_in_line(entry: Entry, reading: Reading) -> Wait | None:
     if name is None:
         return None
     line = reading.line(name)
-    ahead = bisect_left(line, rank(entry.id, entry.ticket, reading.now))
+    ahead = bisect_left(line, reading.rank(entry.id, entry.ticket))
     holders = reading.holders(name)
     first_holder = next(iter(holders), None)
     if name == SLOT_LINE:
         kind, in_the_way = WaitKind.SLOTS, _slots_in_the_way(entry, holders.values(), is_first=ahead == 0)
     elif first_holder:
-        kind, in_the_way = WaitKind.LOCK, name_run(first_holder, reading.queue.request(first_holder))
+        kind, in_the_way = WaitKind.LOCK, name_run(reading.queue, first_holder)
     else:
         kind, in_the_way = WaitKind.LOCK, reading.lock_holder(entry.request.settings.lock_file)
     if ahead:
-        return Wait(kind, in_the_way or "", place=ahead + 1, behind=line[ahead - 1][1])
+        return Wait(kind, in_the_way or "", place=ahead + 1, behind=line[ahead - 1][-1])
     if in_the_way is not None:
         return Wait(kind, in_the_way, place=1, behind=first_holder)
     return None
@@ -209,7 +209,7 @@ def _wait_for_memory(entry: Entry, reading: Reading) -> Wait | None:
     headroom = reading.headroom(entry.request)
     if isinstance(headroom, Unreadable):
         return Wait(WaitKind.READING, f"the free memory ({headroom.problem})")
-    own_rank = rank(entry.id, entry.ticket, reading.now)
+    own_rank = reading.rank(entry.id, entry.ticket)
     earlier = [share for other_rank, share in reading.waiting_for_memory if other_rank < own_rank]
     shortage = memory.shortage(share_of(entry.id, entry.request), reading.shares, earlier, headroom)
     return Wait(WaitKind.MEMORY, shortage) if shortage else None

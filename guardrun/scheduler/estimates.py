@@ -69,7 +69,7 @@ class Estimates:
         if name != SLOT_LINE and not running and reading.lock_holder(settings.lock_file) is not None:
             return {}  # nothing is known of another's job
         tickets = {
-            run_id: ticket for _, run_id in reading.line(name) if (ticket := reading.queue.ticket(run_id))
+            run_id: ticket for *_, run_id in reading.line(name) if (ticket := reading.queue.ticket(run_id))
         }
         waiting = (Demand(self.expected_seconds(ticket), ticket.slots or 1) for ticket in tickets.values())
         capacity = settings.slot_capacity if name == SLOT_LINE else 1

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from guardrun.store.queue import Queue, share_of
 from guardrun.store.request import Request
 from guardrun.store.ticket import Ticket
 
-Precedence = tuple[int, str]  # the lowest goes first
+Precedence = tuple[int, float, str]  # the lowest goes first; the last is the run's id
 
 _OUT_OF_PATIENCE = 0
 _BY_PRIORITY = {"high": 1, "normal": 2, "low": 3}
@@ -94,8 +95,23 @@ class Reading:
         for run in map(self._store.run, self.queue.watched()):
             status, entry = run.live_status(), self.entry(run.id)
             if status and status.short_of_memory and entry and not is_suspended(status.watcher):
-                found.append((rank(run.id, entry.ticket, self.now), share_of(run.id, entry.request)))
+                found.append((self.rank(run.id, entry.ticket), share_of(run.id, entry.request)))
         return sorted(found)
+
+    def rank(self, run_id: str, ticket: Ticket) -> Precedence:
+        """A run that has waited for its `patience` is no longer overtaken. Ids sort by arrival."""
+        if (waited := self.patience_used(ticket)) >= ticket.patience:
+            return _OUT_OF_PATIENCE, -waited, run_id
+        return _BY_PRIORITY.get(ticket.priority, _BY_PRIORITY["normal"]), 0, run_id
+
+    def patience_used(self, ticket: Ticket) -> float:
+        """It counts anew from the start of the last run with that priority that has lost its patience."""
+        renewed = self.patience_renewals.get(ticket.patience_key)
+        return min(ticket.seconds_waited(self.now), self.now.seconds_since(renewed) if renewed else inf)
+
+    @cached_property
+    def patience_renewals(self) -> dict[str, Moment]:
+        return holds.patience_renewals(self._store)
 
     def line(self, name: str) -> Sequence[Precedence]:
         """In order, the runs that could take this lock, or slots, if it were their turn."""
@@ -112,7 +128,7 @@ class Reading:
             if run_id in out_of_line or not (ticket := queue.ticket(run_id)) or ticket.line is None:
                 continue
             if self._could_take_turn(run_id, ticket, has_had_keeper=run_id in watched):
-                lines.setdefault(ticket.line, []).append(rank(run_id, ticket, self.now))
+                lines.setdefault(ticket.line, []).append(self.rank(run_id, ticket))
         return {name: sorted(line) for name, line in lines.items()}
 
     def _could_take_turn(self, run_id: str, ticket: Ticket, *, has_had_keeper: bool) -> bool:
@@ -187,10 +203,3 @@ class Reading:
         reading = Reading(self.queue, self._own_headroom)
         reading._disks = self._disks
         return reading
-
-
-def rank(run_id: str, ticket: Ticket, now: Moment) -> Precedence:
-    """A run that has waited for its `patience` is no longer overtaken. Ids sort by arrival."""
-    if ticket.seconds_waited(now) >= ticket.patience:
-        return _OUT_OF_PATIENCE, run_id
-    return _BY_PRIORITY.get(ticket.priority, _BY_PRIORITY["normal"]), run_id

@@ -4,16 +4,15 @@ This is here and not in `views`, since the record of a run that gave up says wha
 """
 
 import shlex
-from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from guardrun.config.units import duration
+from guardrun.errors import Refusal
 from guardrun.host import lock
-from guardrun.host.identity import arguments
 from guardrun.model import Wait, WaitKind
 from guardrun.store.holds import ALL_LANES
 from guardrun.store.queue import Queue
-from guardrun.store.request import Request
 from guardrun.words import shortened
 
 
@@ -71,10 +70,12 @@ def _place(wait: Wait) -> str:
     return "; next in line" if wait.place == 1 else f"; number {wait.place} in line, behind run {wait.behind}"
 
 
-def name_run(run_id: str, request: Request | None) -> str:
-    if request is None:
-        return f"run {run_id}"
-    return f"run {run_id} (lane {request.settings.lane}: {request.name or _brief(request.command)})"
+def name_run(queue: Queue, run_id: str) -> str:
+    with suppress(Refusal):
+        if request := queue.request(run_id):
+            command = shlex.join(map(queue.store.run(run_id).secrets().masked, request.command))
+            return f"run {run_id} (lane {request.settings.lane}: {request.name or shortened(command, 60)})"
+    return f"run {run_id}"
 
 
 def unseen_holder(lock_file: Path) -> str:
@@ -86,7 +87,7 @@ def outside_holder(lock_file: Path) -> str | None:
     if not lock.is_held(lock_file):
         return None
     if process := lock.holder(lock_file):
-        return f"process {process.pid} ({_brief(arguments(process.pid)) or process.name})"
+        return f"process {process.pid} ({process.name})"  # its arguments may hold anybody's secret
     return unseen_holder(lock_file)
 
 
@@ -94,9 +95,5 @@ def own_holder(queue: Queue, lock_file: Path) -> str | None:
     """The run of this queue that has the flock, if one has."""
     for run, request in queue.running():
         if request.is_heavy and request.settings.lock_file == lock_file and run.is_alive():
-            return name_run(run.id, request)
+            return name_run(queue, run.id)
     return None
-
-
-def _brief(command: Sequence[str]) -> str:
-    return shortened(shlex.join(command), 60)

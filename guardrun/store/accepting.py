@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import NamedTuple
 from guardrun import codec
 from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.host import moments
+from guardrun.host.folders import remove_tree
 from guardrun.host.secrets import Secrets
 from guardrun.model import Exit, Record
 from guardrun.store.files import (
@@ -81,7 +81,8 @@ def discard(store: Store, run: Run) -> None:
     """Remove a run that was never acknowledged."""
     remove(run / "run.json")
     Queue(store).leave(run.id)
-    shutil.rmtree(run.path, ignore_errors=True)
+    with suppress(OSError):
+        remove_tree(run.path)
 
 
 def key_digest(lane: str, key: str) -> str:
@@ -133,6 +134,7 @@ def remove_finished(store: Store, run: Run, record: Record | None) -> None:
             if os.readlink(link) == run.id:
                 link.unlink()
     remove(run.record_file)  # first, so that half a run is never shown as a whole one
-    shutil.rmtree(run.path, ignore_errors=True)
+    with suppress(OSError):
+        remove_tree(run.path)
     with suppress(OSError):
         run.path.parent.rmdir()

@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from guardrun.config.units import GIB, size
-from guardrun.host.folders import remove_any, remove_tree
+from guardrun.host.folders import files_under, remove_any, remove_tree
 from guardrun.host.secrets import chunks_of
 from guardrun.store.run import Run
 
@@ -63,8 +63,7 @@ def _padding(member: tarfile.TarInfo) -> int:
 
 def _files(run: Run) -> Iterator[Path]:
     for part in _PARTS:
-        paths = [run / part, *sorted((run / part).rglob("*"))]
-        yield from (path for path in paths if path.is_file() and not path.is_symlink())
+        yield from [run / part] if (run / part).is_file() else files_under(run / part)
 
 
 def receive(run: Run, total: int, next_piece: Callable[[], bytes]) -> None:

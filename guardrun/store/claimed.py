@@ -82,6 +82,14 @@ class ClaimedRun:
         return Secrets.among(self.environment)
 
     @property
+    def masked_record(self) -> Record:
+        return self.secrets.masked_in(self.record)
+
+    def secrets_found(self, more: Secrets) -> None:
+        self.secrets |= more
+        self.run.add_secrets(more)
+
+    @property
     def phase(self) -> Phase:
         return phase_of(self.run, self.record, self.request, self.journal)
 
@@ -175,7 +183,7 @@ class ClaimedRun:
             if sync:
                 raise
 
-    # The record: what users read.
+    # The record. It is stored whole, and masked where it leaves.
 
     def watched_by(self, keeper: int, supervisor: int) -> None:
         with self._changing:
@@ -287,8 +295,7 @@ class ClaimedRun:
     def save(self) -> bool:
         """Write the record as it is now. False if that failed, which does not end a run."""
         with self._saving:
-            with self._changing:  # every view, hook and export has the record from here
-                record = self.record = self.secrets.masked_in(self.record)
+            record = self.record
             try:
                 if record.state is State.FINISHED:
                     self.run.save_final(record)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 LARGEST_FILE = 4 << 20
+JOB_TEXTS = ("cause", "message", "text", "name", "error", "problem", "exception")  # these may hold a secret
 
 
 def _import_structlog() -> Any:

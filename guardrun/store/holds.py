@@ -1,10 +1,12 @@
-"""What holds submitted runs back: pauses, and filesystems on which a run was stopped."""
+"""What holds runs back: pauses, filesystems on which a run was stopped, and patience that was renewed."""
 
 import hashlib
 import os
 from contextlib import suppress
 
-from guardrun.store.files import names_in, remove, sync_folder, write_marker
+from guardrun import codec
+from guardrun.host.moments import Moment
+from guardrun.store.files import names_in, remove, replace_file, sync_folder, write_marker
 from guardrun.store.state import Store
 
 ALL_LANES = "*"
@@ -49,3 +51,16 @@ def lift_disk_holds(store: Store, mount: str, free: int) -> None:
         until_free = name.partition("-")[2]
         if not until_free.isdigit() or free >= int(until_free):
             remove(store / "disk-holds" / name)
+
+
+def patience_renewals(store: Store) -> dict[str, Moment]:
+    """Returns, for each priority and line, when a run last started because it had lost its patience."""
+    with suppress(OSError, ValueError):
+        return codec.loads(dict[str, Moment], (store / "patience.json").read_bytes())
+    return {}
+
+
+def renew_patience(store: Store, key: str, now: Moment) -> None:
+    """Call it under the mutex of admission."""
+    with suppress(OSError):
+        replace_file(store / "patience.json", codec.line(patience_renewals(store) | {key: now}), sync=False)

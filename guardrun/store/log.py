@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun.config.units import size
+from guardrun.host.secrets import MARGIN
 from guardrun.store.files import names_in, remove
 from guardrun.store.run import Run
 
@@ -73,10 +74,27 @@ def start_of_last_lines(run: Run, count: int) -> int:
     return 0
 
 
+def masked_part(run: Run, start: int, end: int) -> bytes:
+    """Returns those bytes of the output without any secret, even one that lies across their ends."""
+    data, before, after = b"", 0, 0
+    for offset, piece in read(run, max(0, start - MARGIN)):
+        if offset >= end + MARGIN:
+            break
+        before += min(len(piece), max(0, start - offset))
+        data += piece[: end + MARGIN - offset]
+        after = max(0, min(offset + len(piece), end + MARGIN) - end)
+    return run.secrets().masked_bytes(data, before, len(data) - after) if data else b""
+
+
 def last_lines(run: Run, count: int, most_bytes: int = 8192) -> list[str]:
-    """For a view, and so with the secrets masked."""
+    """Returns them for a view, and so with the secrets masked."""
     data = b"".join(piece for _, piece in read(run, max(0, end_of(run) - 2 * most_bytes)))
-    return run.secrets().masked_bytes(data)[-most_bytes:].decode(errors="replace").splitlines()[-count:]
+    return (
+        run.secrets()
+        .masked_bytes(data, max(0, len(data) - most_bytes))
+        .decode(errors="replace")
+        .splitlines()[-count:]
+    )
 
 
 class LogWriter:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from guardrun import __version__
 from guardrun.config.settings import Settings, flag_for
+from guardrun.host.caller import ProcessLimits
 from guardrun.model import SCHEMA, Record, Remote, Round, Shard, State, timestamp
 from guardrun.store.snapshots import Snapshot, workspaces_folder
 
@@ -43,6 +44,7 @@ class Submitted(NamedTuple):
     batch: str | None = None
     reuse: bool = False
     job_variables: str | None = None  # a fingerprint of the `env` that a batch gave this job
+    limits: ProcessLimits | None = None  # its submitter's, which the job gets in place of the daemon's
 
 
 class JobKey(NamedTuple):

@@ -2,7 +2,7 @@
 
 import json
 import os
-import shutil
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from guardrun import codec
 from guardrun.errors import Refusal, explain
-from guardrun.host.folders import disk_usage, remove_tree
+from guardrun.host.folders import disk_usage, files_under, remove_tree
 from guardrun.host.identity import Identity
 from guardrun.host.secrets import Secrets, chunks_of
 from guardrun.model import Breach, JobExit, MachineTrouble, Record, Role, TestsSoFar, Verdict, Wait
@@ -120,6 +120,7 @@ class Run:
     record_file = _Part("run.json")
     request_file = _Part("request.json")
     hook_log = _Part("on_finish.log")
+    patch_file = _Part(PATCH_FILE)
     selection_file = _Part(SELECTION_FILE)  # the tests that it is to run, if not all
     dumps_folder = _Part("dumps")
     files_folder = _Part("files")  # copies of the job's reports and artifacts
@@ -133,6 +134,12 @@ class Run:
         return is_claimed(self / "journal")
 
     def record(self) -> Record:
+        """Returns the record as it may leave guardrun, with its secrets masked."""
+        record = self.unmasked_record()
+        return self.secrets().masked_in(record)
+
+    def unmasked_record(self) -> Record:
+        """Returns it as it is stored. It is for deciding and for saving, and is never shown."""
         record = self._load(Record, "run.json", Record.check, released.record)
         if record.id != self.id:
             raise Damaged(f"Run {self.id} is damaged: {self / 'run.json'} is the record of another run.")
@@ -161,10 +168,14 @@ class Run:
         return None
 
     def secrets(self) -> Secrets:
-        """What to mask in all that is shown of the run. Its log and its request are kept whole."""
+        """What to mask in all that is shown of the run. Its own files are kept whole."""
         with suppress(Missing):
             return Secrets(self._load(dict[str, str], "secrets.json"))
         return Secrets({})
+
+    def add_secrets(self, more: Secrets) -> None:
+        if more.names.keys() - (known := self.secrets()).names.keys():
+            replace_file(self / "secrets.json", codec.line((known | more).names), sync=False)
 
     def forget_unneeded_secrets(self) -> None:
         """A finished run keeps only those that its files hold anyway."""
@@ -172,10 +183,9 @@ class Run:
             if not (secrets := self.secrets()).names:
                 return
             left_out = ("secrets.json", "environment.json")
-            files = (
-                path for path in sorted(self.path.rglob("*")) if path.is_file() and path.name not in left_out
-            )
-            if needed := secrets.found_in(chain.from_iterable(map(chunks_of, files))).names:
+            files = [path for path in files_under(self.path) if path.name not in left_out]
+            names = [bytes(path) for path in files]
+            if needed := secrets.found_in(chain(names, *map(chunks_of, files))).names:
                 replace_file(self / "secrets.json", codec.line(needed), sync=False)
             else:
                 remove(self / "secrets.json")
@@ -186,7 +196,7 @@ class Run:
     def tests_so_far(self) -> TestsSoFar | None:
         with suppress(Refusal):
             at, so_far = self._load(HeardAt, "so-far.json")
-            return so_far.later(max(0, time.time() - at))
+            return self.secrets().masked_in(so_far).later(max(0, time.time() - at))
         return None
 
     def given_files(self) -> dict[str, bytes]:
@@ -231,7 +241,8 @@ class Run:
 
     def remove_bulk(self) -> None:
         for name in _BULK:
-            shutil.rmtree(self / name, ignore_errors=True)
+            with suppress(OSError):
+                remove_tree(self / name)
 
     def _load(
         self,
@@ -287,6 +298,12 @@ class Run:
 
 def tests_file(run: Run, number: int) -> Path:
     return run.results_folder / f"round-{number}.json"
+
+
+def stored_rounds(run: Run) -> list[int]:
+    """Returns the numbers of the rounds whose tests are kept."""
+    found = (re.fullmatch(r"round-(\d+)\.json", name) for name in names_in(run.results_folder))
+    return sorted(int(one[1]) for one in found if one)
 
 
 def job_events_file(run: Run, number: int) -> Path:

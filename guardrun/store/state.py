@@ -3,11 +3,14 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from guardrun.errors import Refusal, explain
+from guardrun.host.secrets import Secrets
 from guardrun.model import Record
 from guardrun.store.files import mutex, names_in, replace_file, write_file
 from guardrun.store.run import Damaged, Missing, Run
@@ -123,12 +126,18 @@ class Store:
                 ids = self.ids_in(f"{RUNS_FOLDER}/{shard}")[::order]
                 yield from (self.run(run_id) for run_id in ids if run_id >= from_id)
 
-    def records(self, lane: str | None, on_damaged: Callable[[Damaged], object]) -> Iterator[Record]:
-        """Newest first."""
+    def secrets_of(self, run_ids: Iterable[str]) -> Secrets:
+        """Returns what to mask in something that is made of several runs."""
+        return reduce(or_, (self.run(run_id).secrets() for run_id in run_ids), Secrets({}))
+
+    def records(
+        self, lane: str | None, on_damaged: Callable[[Damaged], object], *, masked: bool = True
+    ) -> Iterator[Record]:
+        """Yields the newest first."""
         for run in self.runs(newest_first=True):
             try:
-                if lane in (None, (record := run.record()).lane):
-                    yield record
+                if lane in (None, (record := run.unmasked_record()).lane):
+                    yield run.secrets().masked_in(record) if masked else record
             except Missing:
                 pass
             except Damaged as damaged:

@@ -43,6 +43,10 @@ class Ticket(NamedTuple):
             rounds=request.experiment.rounds,
         )
 
+    @property
+    def patience_key(self) -> str:
+        return f"{self.priority} {self.line}"
+
     def seconds_waited(self, now: Moment) -> float:
         """The time before its `--at` is not waiting, so until then this is below zero."""
         since_queued = now.seconds_since(self.queued)

@@ -146,6 +146,8 @@ class Admission:
                 if not isinstance(decision := decide(entry, reading), Start):
                     return decision
                 self._queue.mark_running(entry.id)
+                if reading.patience_used(entry.ticket) >= entry.ticket.patience:
+                    holds.renew_patience(store, entry.ticket.patience_key, reading.now)
         except (Overdue, OSError) as error:
             return Wait(WaitKind.READING, f"the queue ({explain(error)})")
         assert not isinstance(disks, Unreadable), "such a run does not start"

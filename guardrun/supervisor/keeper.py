@@ -68,11 +68,11 @@ def keep(
         claimed.events.flush()
         claimed.claim.release()
         wind_up_run()
-        return claimed.record
+        return claimed.masked_record
     keeper.watch()
     keeper.sentinel.see_gone()
     wind_up_run(keeper.is_interrupted)
-    return claimed.record
+    return claimed.masked_record
 
 
 def _open_resources(
@@ -142,7 +142,7 @@ class _Keeper:
     def _finish_for_supervisor(self, how: str) -> None:
         claimed = self._claimed
         with suppress(Refusal, OSError):
-            claimed.record = claimed.run.record()
+            claimed.record = claimed.run.unmasked_record()
         claimed.reread_journal()
         answer = claimed.answer_to(Event.WATCHERS_GONE)
         if answer is Answer.LEAVE:

@@ -14,8 +14,7 @@ from guardrun.scheduler.wording import describe
 from guardrun.store.files import write_all
 from guardrun.views.facts import Facts, facts_of
 from guardrun.views.progress import waiting_in_brief
-from guardrun.views.text import plain
-from guardrun.words import listed, shortened
+from guardrun.words import listed, plain, shortened
 
 SHOWN_FAILURES = 10
 FLUSH_SECONDS = 5

@@ -19,7 +19,8 @@ from guardrun.views.announcer import StderrAnnouncer
 from guardrun.views.facts import Facts, facts_of
 from guardrun.views.failures import has_failed_test, last_output, lines_of_failures
 from guardrun.views.progress import tests_bar, tests_in_brief
-from guardrun.views.text import plain, seconds_run, seconds_waited, span
+from guardrun.views.text import seconds_run, seconds_waited, span
+from guardrun.words import plain
 
 SIGN_OF_LIFE_SECONDS = 90  # two minutes are promised: Gemini CLI kills a call after five silent ones
 SUMMARY_BYTES = 1900  # 2 KB, with room for a line that says what the run waited for

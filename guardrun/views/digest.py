@@ -214,10 +214,10 @@ def flaky_evidence(flaky: FlakyTest) -> str:
 def gather(queue: Queue, since: float, lane: str | None) -> Digest:
     """The runs that are unfinished, or that finished after `since`."""
     as_of, observer = timestamp(), Observer(queue)
-    items, damaged = [], []
+    items, unmasked, damaged = [], [], []
     for run in _touched_since(queue, since):
         try:
-            record = run.record()
+            record = run.unmasked_record()
         except Missing:
             continue
         except Damaged as problem:
@@ -226,12 +226,15 @@ def gather(queue: Queue, since: float, lane: str | None) -> Digest:
         if lane not in (None, record.lane) or (record.finished_at and epoch(record.finished_at) < since):
             continue
         live = None if record.outcome else observer.live(run, record)
-        items.append(Item(run, record, activity(record, live) if live else None))
+        unmasked.append(record)
+        items.append(Item(run, run.secrets().masked_in(record), activity(record, live) if live else None))
     records = [item.record for item in items]
     items = _with_suites_as_one(queue.store, items)
-    known = known_failures(queue.store, records)
-    items = [item._replace(failing_since=known.get(item.record.id)) for item in items]
-    flaky = _once_for_each_head(find_flaky(queue.store, records))
+    known, secrets = known_failures(queue.store, unmasked), queue.store.secrets_of(one.id for one in records)
+    for place, item in enumerate(items):
+        failing = {secrets.masked(test): run_id for test, run_id in known.get(item.record.id, {}).items()}
+        items[place] = item._replace(failing_since=failing)
+    flaky = [*map(secrets.masked_in, _once_for_each_head(find_flaky(queue.store, unmasked)))]
     return Digest(as_of, timestamp(since), lane, items, flaky, damaged, records)
 
 

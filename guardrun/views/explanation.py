@@ -14,8 +14,8 @@ from guardrun.store.run import Run
 from guardrun.views.facts import Facts, facts_of
 from guardrun.views.failures import has_failed_test, last_output
 from guardrun.views.status import activity, failures_so_far
-from guardrun.views.text import counts, labelled, plain, seconds_run, seconds_waited, span, utc
-from guardrun.words import counted, listed
+from guardrun.views.text import counts, labelled, seconds_run, seconds_waited, span, utc
+from guardrun.words import counted, listed, plain
 
 QUOTED_LINES = 10
 _SIDES = {Role.BASE: ", on the base", Role.EARLIER: ", taken over", Role.TRIAGE: ", for triage"}
@@ -92,9 +92,8 @@ def _unlisted_failures(run: Run, record: Record) -> list[str]:
     """A record has room only for the first ones."""
     if lists_every_failure(record.tests, record.failures):
         return []
-    failed = {
-        test: None for one in rounds_of(record, Role.OWN) for test in load_table(run, one.number).failed
-    }
+    tables = (load_table(run, one.number) for one in rounds_of(record, Role.OWN))
+    failed = dict.fromkeys(map(run.secrets().masked, (test for table in tables for test in table.failed)))
     named = {failure.test for one in rounds_of(record, Role.OWN) for failure in one.failures}
     return [test for test in failed if test not in named]
 

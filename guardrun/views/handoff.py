@@ -39,7 +39,9 @@ def as_json(store: Store, runs: Sequence[tuple[Run, Record]]) -> dict[str, Any]:
     records = [record for _, record in runs]
     items = [Item(run, record, None) for run, record in runs]
     since = min(record.queued_at for record in records)
-    fields = Digest(timestamp(), since, None, items, find_flaky(store, records), []).as_json()
+    found = find_flaky(store, [run.unmasked_record() for run, record in runs if run.id == record.id])
+    flaky = [*map(store.secrets_of(run.id for run, _ in runs).masked_in, found)]
+    fields = Digest(timestamp(), since, None, items, flaky, []).as_json()
     del fields["failing_since"]  # that takes the runs between these too
     return fields
 

@@ -9,7 +9,8 @@ from guardrun.store.state import Store
 from guardrun.views.failures import latest_line
 from guardrun.views.progress import progress_bar, waiting_in_brief
 from guardrun.views.status import activity, age, failures_so_far, machine_lines, unseen_queue
-from guardrun.views.text import plain, title, utc
+from guardrun.views.text import title, utc
+from guardrun.words import plain
 
 
 def _line(text: str, style: str = "") -> Text:

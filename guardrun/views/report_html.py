@@ -8,7 +8,8 @@ from guardrun.model import Record
 from guardrun.views import charts
 from guardrun.views.digest import COLUMNS, Digest, Item, flaky_evidence, one_for_each_cause
 from guardrun.views.failures import last_output
-from guardrun.views.text import counts, ending, plain, title
+from guardrun.views.text import counts, ending, title
+from guardrun.words import plain
 
 SHOWN_FAILURES = 50
 TAIL_LINES = 25

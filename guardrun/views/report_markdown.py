@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from guardrun.model import Record
 from guardrun.views.digest import COLUMNS, Digest, flaky_evidence, one_for_each_cause
-from guardrun.views.text import counts, ending, plain, title
-from guardrun.words import listed
+from guardrun.views.text import counts, ending, title
+from guardrun.words import listed, plain
 
 SHOWN_FAILURES = 10
 _MENTIONS = re.compile(r"((?<![A-Za-z0-9])@[\w/@-]+)")

@@ -1,7 +1,8 @@
 """The report for a terminal."""
 
 from guardrun.views.digest import COLUMNS, Digest, flaky_evidence, one_for_each_cause
-from guardrun.views.text import counts, ending, plain, table, title
+from guardrun.views.text import counts, ending, table, title
+from guardrun.words import plain
 
 SHOWN_FAILURES = 5
 

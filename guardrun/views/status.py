@@ -9,7 +9,8 @@ from guardrun.model import Record, Remote, State
 from guardrun.store.holds import ALL_LANES
 from guardrun.views.failures import lines_of_failures
 from guardrun.views.progress import expected_to_remain, tests_in_brief
-from guardrun.views.text import plain, seconds_run, seconds_waited, span, table, title
+from guardrun.views.text import seconds_run, seconds_waited, span, table, title
+from guardrun.words import plain
 
 
 def activity(record: Record, live: Live) -> str:

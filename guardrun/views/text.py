@@ -1,20 +1,12 @@
 """Plain text. Whatever a job or a user wrote goes through `plain`, so it cannot drive the terminal."""
 
-import re
 import shlex
 import time
 from collections.abc import Iterable, Sequence
 
 from guardrun.config.units import duration
 from guardrun.model import Record, Source, Tests, epoch
-from guardrun.words import shortened, uncoloured
-
-_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-
-
-def plain(text: str) -> str:
-    """One line, with control characters spelled out."""
-    return text if text.isprintable() else re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
+from guardrun.words import plain, shortened, uncoloured
 
 
 def without_colours(line: str) -> str:

@@ -221,6 +221,16 @@ def test_output_comes_in_small_parts_and_is_marked_as_data(mcp):
     assert "regular expression" in mcp.refusal("logs", run=run, grep="(")
 
 
+def test_a_secret_that_lies_across_two_pages_is_in_neither(box):
+    token = "tok_7f3a9c1e5b0d2846ae91c3"
+    box.write(".env", f"API_TOKEN={token}")
+    mcp = Session(box)
+    run = mcp.run(". ./.env; for n in {1..2000}; do printf %s $API_TOKEN; done")["id"]
+    pages = [mcp.call("logs", run=run, cursor=cursor)["job_output"] for cursor in (0, 7, 8003, 51995)]
+
+    assert not "".join(pages).replace("[masked:API_TOKEN]", "")
+
+
 @pytest.mark.parametrize("unset", ["", "$JAVA_HOME"])
 def test_arguments_stay_text_and_java_home_can_come_with_the_call(box, unset):
     mcp = Session(box, JAVA_HOME=unset)

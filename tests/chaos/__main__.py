@@ -61,7 +61,7 @@ def blow(arguments):
     print(f"{bystanders.total:,} bystanders, {bystanders.on_recorded_pids:,} on a PID from a ledger")
     print(storm.checker.daemon_summary())
     broken = len(storm.checker.broken)
-    print(f"Checks that failed, as said above: {broken}" if broken else "All eight promises held.")
+    print(f"Checks that failed, as said above: {broken}" if broken else "Every promise held.")
     if storm.checker.broken and arguments.evidence:
         subprocess.run(["cp", "-r", storm.box.root, arguments.inside / "evidence"], check=False)
     return int(bool(storm.checker.broken))

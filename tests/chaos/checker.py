@@ -20,10 +20,14 @@ PROMISES = (
     "a verdict is about the tests and the source that it names",
     "guardrun does no harm",
 )
-SECRET = "tok-5e3cr3t-91f"
+SECRET = "tok-5e3cr3t-91f-d07a4c-b82e"
 USABLE, ONE_AT_A_TIME, ONLY_ITS_OWN, WAITS_END, TRUE_VERDICTS, EXACTLY_ONCE, KNOWN_SOURCE, NO_HARM = PROMISES
 TOGETHER_SECONDS = 2  # events closer than this may be recorded in either order
 MIB = 1 << 20
+
+
+def has_a_piece_of_the_secret(text):
+    return any(SECRET[at : at + 12] in text for at in range(len(SECRET) - 11))
 
 
 def processes_of(run_id):
@@ -58,7 +62,7 @@ class Checker:
         self.expect(entries.count("started") <= KINDS[job.kind].most_rounds, EXACTLY_ONCE, told)
         said = job.diary.with_suffix(".err").read_text(errors="replace")
         self.expect("Traceback" not in said, TRUE_VERDICTS, f"{told} printed {said}")
-        self.expect(SECRET not in f"{record}{said}", NO_HARM, told)
+        self.expect(not has_a_piece_of_the_secret(said), NO_HARM, told)
         if record is None:
             told += f" printed {said!r}"
             was_never_accepted = job.suffered and not (job.is_acknowledged or entries)

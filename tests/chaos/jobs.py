@@ -116,7 +116,7 @@ suite() {
         tell started $test; say began $test
         passes $test && status=passed || status=failed code=1
         say $status $test
-        tell ended $test ", \\"status\\": \\"$status\\", \\"message\\": \\"for $SHOP_TOKEN\\""
+        tell ended $test ", \\"status\\": \\"$status\\", \\"message\\": \\"$SHOP_TOKEN ${SHOP_TOKEN:5:14}\\""
     done
     return $code
 }

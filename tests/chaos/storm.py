@@ -12,7 +12,7 @@ from pathlib import Path
 from box import GUARDRUN, PROGRAMS, Box, ending
 
 from chaos.bystanders import LAST_PID, Bystanders
-from chaos.checker import NO_HARM, ONLY_ITS_OWN, SECRET, WAITS_END, Checker
+from chaos.checker import NO_HARM, ONLY_ITS_OWN, SECRET, WAITS_END, Checker, has_a_piece_of_the_secret
 from chaos.editor import Editor
 from chaos.faults import SOCKETS_REFUSED, Faults, read_first_line
 from chaos.jobs import KINDS, SLOT_CAPACITY, Job
@@ -179,17 +179,19 @@ class Storm:
         return self.call(*words, stdout=subprocess.PIPE).communicate(timeout=60)[0]
 
     def _look_for_secrets(self):
-        """In all that leaves the private log. Each record, and each run's last lines, are looked at
-        anyway."""
+        """In all that leaves a run's folder. Each run's last lines are looked at anyway."""
         said = self._output_of(
             "report", "--since", "20s", "--format", self.chance.choice(["text", "markdown", "html"])
         )
+        said += self._output_of(*self.chance.choice([("list", "--json"), ("tests",), ("status", "--json")]))
         for job in [job for job in self.jobs[-50:] if job.record and job.record["failures"]][-1:]:
+            said += self._output_of("show", job.run_id)
             self._output_of("export", job.run_id, "--output", archive := self.box / "export.tar.gz")
             said += gzip.decompress(archive.read_bytes()) if archive.exists() else b""
             archive.unlink(missing_ok=True)
         self.checker.source_checks["reports and exports searched for the secret"] += 1
-        self.checker.expect(SECRET.encode() not in said, NO_HARM, "a report or an export has the secret")
+        has_leaked = has_a_piece_of_the_secret(said.decode(errors="replace"))
+        self.checker.expect(not has_leaked, NO_HARM, "a view or an export has a piece of the secret")
 
     def _tend(self):
         self._helpers = [child for child in self._helpers if child.poll() is None]

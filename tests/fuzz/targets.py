@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 from guardrun import codec
-from guardrun.host.secrets import Secrets
 from guardrun.results.dialects.build_output import build_error
 from guardrun.results.dialects.parsing import read_report
 from guardrun.results.dialects.rows import BadReport
@@ -55,7 +54,7 @@ def events(data):
     hearing.end()
     results = hearing.results(lambda _: Status.cut_off)
     codec.line(so_far := hearing.so_far())
-    encoded(Table(paired(results, results[::-1])), Secrets({}))
+    encoded(Table(paired(results, results[::-1])))
     if so_far:
         assert so_far.tests.failed == Table(results).counts.failed
 

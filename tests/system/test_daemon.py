@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 from pathlib import Path
@@ -249,3 +250,12 @@ def test_install_writes_a_unit_for_this_installation(box):
 
     assert f'ExecStart="{GUARDRUN[0]}" -P -m guardrun daemon run --state-dir "{box.root}/100%% $$odd"' in unit
     assert "systemctl --user enable --now guardrun" in done.out
+
+
+def test_a_submitted_job_has_its_submitters_limits_and_niceness(box):
+    box.guardrun("daemon", "start")
+    script = "ulimit -Sn >seen; nice >>seen"
+    submit = shlex.join((*GUARDRUN, "submit", "--", "bash", "-c", script))
+    box.finished(box.shell(f"ulimit -Sn 321; nice -n 7 {submit}").out.strip())
+
+    assert box.read("seen").split() == ["321", str(min(19, os.nice(0) + 7))]

@@ -12,10 +12,12 @@ from guardrun.api.requests import Draft, Plan
 from guardrun.api.reuse import reusable_run
 from guardrun.api.tests import compare_runs
 from guardrun.errors import Refusal
-from guardrun.model import DoubtKind, HungTest, Source, Verdict
+from guardrun.model import DoubtKind, HungTest, Outcome, Reason, Role, Round, Source, Verdict
+from guardrun.results.believed import believed_rounds, is_in_parts
 from guardrun.results.flaky import find_flaky
 from guardrun.results.history import histories, known_failures
 from guardrun.results.judge import weigh, with_tests
+from guardrun.results.parts import are_results_sound, ending_of_whole
 from guardrun.results.table_files import save_table
 from guardrun.store.snapshots import Frozen, Snapshot
 
@@ -91,3 +93,36 @@ def test_a_part_that_was_killed_can_be_continued_if_none_of_its_tests_has_failed
     )
 
     assert building_on(context, killed.run, Draft(["job"])).snapshot == SNAPSHOT
+
+
+def test_a_stopped_round_is_believed_only_if_it_knows_that_it_is_unfinished(shelf):
+    def is_believed(tests):
+        run = store_run(
+            shelf, tests, lambda one: one._replace(outcome=Outcome.INTERRUPTED, reason=Reason.TIMEOUT)
+        )
+        return bool(believed_rounds(run.record))
+
+    assert [is_believed(table(a="passed", b=status)) for status in ("cut_off", "passed")] == [True, False]
+
+
+def test_each_round_of_a_run_counts_and_an_earlier_one_makes_it_a_suite_in_parts(shelf):
+    record = store_run(shelf, RED).record
+    repeated = record._replace(rounds=(Round(record.ending, 1), Round(record.ending, 2)))
+    continued = record._replace(rounds=(Round(record.ending, 1, Role.EARLIER), Round(record.ending, 2)))
+
+    assert [len(believed_rounds(one)) for one in (record, repeated, continued)] == [1, 2, 1]
+    assert [is_in_parts(one) for one in (record, repeated, continued)] == [False, False, True]
+
+
+def test_parts_of_an_earlier_release_have_no_doubts_and_those_without_a_verdict_speak_for_the_whole():
+    old = PASS._replace(doubts=None)
+    unjudged = old._replace(verdict=Verdict.NONE, exit_code=65)
+
+    assert ending_of_whole(table(a="passed"), [old], [old], 1).verdict == "pass"
+    assert ending_of_whole(RED, [unjudged], [], 1).verdict == "none"
+
+
+def test_a_part_whose_results_are_not_believed_cannot_be_built_on_though_nothing_failed():
+    parts = (weigh(PASS, [doubt(kind)]) for kind in (DoubtKind.SOURCE_CHANGED, DoubtKind.UNFINISHED))
+
+    assert [*map(are_results_sound, parts)] == [False, True]

@@ -15,11 +15,12 @@ from guardrun.config.units import GIB, MIB
 from guardrun.model import Breach, DoubtKind, JobExit, Jvm, MachineTrouble, Reason, Verdict
 from guardrun.results.dialects.build_output import build_error
 from guardrun.results.dialects.rows import Oddity
+from guardrun.results.excuses import HEAP_ROUNDING
 from guardrun.results.hearing import Heard
 from guardrun.results.judge import judge, remarks
 from guardrun.results.observed import Observed
 from guardrun.results.reports import Reports
-from guardrun.results.rules import RULES
+from guardrun.results.rules import RULES, missing_reports
 from guardrun.results.table import Table
 from guardrun.store.request import Design
 from guardrun.tools.commands import usage_error_in
@@ -109,6 +110,7 @@ CASES = {
     "our heap, and a pass":          (seen(0, GREEN, output="Java heap space", **JVM), "pass 0"),
     "our heap, with --no-report":    (seen(0, NO_HEAP, **JVM, **NO_REPORT), "pass 0"),
     "its own heap":                  (seen(1, NO_HEAP, jvms=(Jvm(1, "java", 128 * MIB, ""),)), "fail 1"),
+    "our heap, as the JVM rounds it": (seen(1, NO_HEAP, jvms=(Jvm(1, "java", 768 * MIB + HEAP_ROUNDING, ""),)), "none 1 guardrun"),
     "its own heap, forced":          (seen(1, NO_HEAP, jvms=(Jvm(1, "java", 128 * MIB, ""),), jvm_mode="force"), "none 1 guardrun"),
     "a heap that cannot be read":    (seen(1, NO_HEAP, jvms=(Jvm(1, "java", None, ""),)), "none 1 guardrun"),
     "a heap that was clamped":       (seen(1, NO_HEAP, jvms=(Jvm(1, "java", 2 * GIB, "", 8 * GIB),)), "none 1 guardrun"),
@@ -134,6 +136,8 @@ CASES = {
     "an odd report":                 (seen(0, xml=GREEN, oddities=ODD, **XML), "none 65 bad_evidence"),
     "a disputed report":             (seen(0, xml=GREEN, disputed=(Path("r"), "1"), **XML), "none 65 bad_evidence"),
     "that beside events":            (seen(0, GREEN, disputed=(Path("r"), "1"), **XML), "pass 0"),
+    "that beside a mute runner":     (seen(0, xml=GREEN, heard=Heard(False), disputed=(Path("r"), "1"), **XML), "none 65 bad_evidence"),
+    "that in a light run":           (seen(disputed=(Path("r"), "1"), light=True, origin="file", **XML), "none 65 bad_evidence no_tests"),
     "no report":                     (seen(**AUTO), "none 65 bad_evidence no_tests"),
     "only a stale one":              (seen(stale=1, **XML), "none 65 bad_evidence no_tests"),
     "events for auto":               (seen(0, GREEN, **AUTO), "pass 0"),
@@ -161,6 +165,9 @@ CASES = {
     "one is skipped":                (seen(0, table(a="passed", c="skipped"), selection=A_AND_C), "none 65 unfinished"),
     "its class has run":             (seen(0, table(**{"a": "passed", "c.x": "passed"}), selection=A_AND_C), "pass 0"),
     "it need not be there":          (seen(0, SKIPPED, selection=A_AND_C._replace(is_required=False)), "pass 0"),
+    "it has another name":           (seen(0, GREEN, selection=Selection((Chosen(name="A", id="a"),), is_required=True)), "pass 0"),
+    "all but some are selected":     (seen(0, GREEN, selection=Selection(skip=("c",), is_required=True)), "pass 0"),
+    "no test is seen at all":        (seen(selection=A_AND_C, expect_tests=1), "none 65 no_tests"),
     "a stop came before it":         (seen(143, GREEN, selection=A_AND_C, breach=TIMEOUT), "none 124"),
     "it is missing, by exit code":   (seen(0, GREEN, selection=A_AND_C, **NO_REPORT), "pass 0"),
     "a swallowed failure":           (seen(0, RED), "none 65 hidden_failure"),
@@ -178,7 +185,7 @@ CASES = {
     "as many as expected":           (seen(0, GREEN, expect_tests=2), "pass 0"),
     "fewer than expected":           (seen(0, GREEN, expect_tests=3), "none 65 no_tests"),
     "expected, and none is seen":    (seen(expect_tests=1), "none 65 no_tests"),
-    "that in a light run":           (seen(expect_tests=1, light=True, origin="file"), "pass 0"),
+    "expected in a light run":       (seen(expect_tests=1, light=True, origin="file"), "pass 0"),
     "the tool is up to date":        (seen(expect_tests=3, up_to_date=1), "pass 0"),
     "that with report":              (seen(0, xml=GREEN, expect_tests=3, up_to_date=1, **XML), "none 65 no_tests"),
     "a part without tests":          (seen(0, SKIPPED, is_part=True), "pass 0"),
@@ -193,6 +200,8 @@ CASES = {
     "a part misses a gate":          (seen(1, GREEN, is_part=True), "none 1 part"),
     "a part has a failure":          (seen(1, RED, is_part=True), "fail 1"),
     "a part has a crash":            (seen(139, table(a="crashed"), is_part=True), "fail 139 unfinished"),
+    "a part passes":                 (seen(0, GREEN, is_part=True), "pass 0"),
+    "a stop is taken well":          (seen(0, breach=TIMEOUT, **AUTO), "none 124"),
     "a part is stopped":             (seen(143, GREEN, is_part=True, breach=TIMEOUT), "none 124"),
 }
 # fmt: on
@@ -234,6 +243,10 @@ def test_a_kind_of_a_later_release_is_taken_for_the_worst():
         (seen(0, GREEN, **AUTO), "events"),
         (seen(0, GREEN, **NO_REPORT), "exit_code"),
         (seen(heard=Heard(False, is_idle=True), **AUTO), "exit_code"),
+        (seen(0, GREEN, heard=Heard(is_idle=True), **AUTO), "events"),
+        (seen(heard=Heard(False), **AUTO), "events"),
+        (seen(heard=Heard(False)), "exit_code"),
+        (seen(0, GREEN, **XML), "reports"),
     ],
 )
 def test_what_the_verdict_rests_on(observed, evidence):
@@ -280,6 +293,16 @@ def test_the_message_leads_to_the_remedy(observed, words):
 )
 def test_a_remark_says_what_no_doubt_does(observed, expected):
     assert [*remarks(observed, judge(observed))] == expected
+
+
+def test_a_way_to_a_report_is_given_only_where_one_is_known_and_none_was_named():
+    failures = seen(1, command=("pytest",), **XML), seen(1, **AUTO)
+
+    assert {judge(one).doubts[0].remedy for one in failures} == {"Its log says why"}
+
+
+def test_a_stopped_round_lacks_no_report_and_an_unreadable_one_is_not_missing():
+    assert not any(map(missing_reports, (seen(0, breach=TIMEOUT, **AUTO), seen(problems=("bad",), **XML))))
 
 
 def test_an_empty_table_counts_as_tests_that_were_seen():

@@ -68,6 +68,16 @@ def test_a_run_out_of_patience_is_no_longer_overtaken(shelf):
     assert places(shelf, runs, later=61) == [1, 2]
 
 
+def test_patience_lets_one_run_through_and_then_counts_anew(shelf):
+    start(shelf, arrive(shelf))
+    runs = [arrive(shelf, priority="low", patience=60.0), arrive(shelf, priority="high", patience=3600.0)]
+    key = shelf.queue.ticket(runs[0].run.id).patience_key
+    holds.renew_patience(shelf.store, key, look(shelf, later=100).now)
+
+    assert places(shelf, runs, later=150) == [2, 1]
+    assert places(shelf, runs, later=170) == [1, 2]
+
+
 def test_a_narrow_run_does_not_pass_a_wide_one_that_waits(shelf):
     start(shelf, arrive(shelf))
     start(shelf, arrive(shelf, slots=2, slot_capacity=3))

@@ -38,7 +38,7 @@ def awaited_id(client: Client, reference: str) -> str:
 
 
 class _Part(NamedTuple):
-    """Of a log."""
+    """A part of a log, masked."""
 
     text: str
     end: int
@@ -55,8 +55,7 @@ def log_page(client: Client, reference: str, tail: int, regex: str | None, curso
         part = _page(run, record, cursor)
     else:
         part = _last_lines(run, record, tail)
-    text = run.secrets().masked(part.text)
-    output = "\n".join(without_colours(line.rstrip("\r")) for line in text.split("\n"))
+    output = "\n".join(without_colours(line.rstrip("\r")) for line in part.text.split("\n"))
     return LogPage(
         id=record.id,
         state=record.state,
@@ -70,12 +69,17 @@ def log_page(client: Client, reference: str, tail: int, regex: str | None, curso
 def _matches(run: Run, regex: str, start: int) -> _Part:
     matches = grep.grep(run, regex, start, OUTPUT_BYTES)
     is_cut = matches.cursor < log.end_of(run) or matches.dropped > 0
-    return _Part(matches.lines.decode(errors="replace"), matches.cursor, is_cut)
+    return _Part(
+        run.secrets().masked_bytes(matches.lines.removesuffix(b"\n")).decode(errors="replace"),
+        matches.cursor,
+        is_cut,
+    )
 
 
 def _page(run: Run, record: Record, start: int) -> _Part:
     page = logs.page(logs.LogReader(run, start, OUTPUT_BYTES), was_over=record.outcome is not None)
-    return _Part(page.text, page.cursor, is_cut=page.cursor < log.end_of(run) or page.dropped > 0)
+    text = log.masked_part(run, start, page.cursor).decode(errors="replace")
+    return _Part(text, page.cursor, is_cut=page.cursor < log.end_of(run) or page.dropped > 0)
 
 
 def _last_lines(run: Run, record: Record, count: int) -> _Part:

@@ -20,7 +20,7 @@ from guardrun.api.client import Client
 from guardrun.errors import Refusal, explain, suggestion
 from guardrun.host.deadline import Overdue
 from guardrun.model import State
-from guardrun.views.text import plain
+from guardrun.words import plain
 
 LONGEST_CALL = 50  # the TypeScript SDK gives up after 60 s
 REPLY_SECONDS = 1  # of a call's time, kept for its answer

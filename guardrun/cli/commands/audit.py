@@ -8,7 +8,7 @@ from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
 from guardrun.model import Exit
-from guardrun.views.text import plain
+from guardrun.words import plain
 
 EXAMPLE = "guardrun cancel --all && guardrun audit"
 

@@ -8,7 +8,7 @@ from guardrun.cli.console import emit, emit_json, say
 from guardrun.cli.context import open_context
 from guardrun.errors import Refusal
 from guardrun.views.facts import facts_of
-from guardrun.views.text import plain
+from guardrun.words import plain
 
 EXAMPLE = "guardrun cancel last\nguardrun cancel --all --lane shop"
 

@@ -10,7 +10,8 @@ from guardrun.model import Exit, Wait
 from guardrun.scheduler.decision import Refuse
 from guardrun.scheduler.wording import describe
 from guardrun.views.status import room_json, room_lines
-from guardrun.views.text import plain, table
+from guardrun.views.text import table
+from guardrun.words import plain
 
 EXAMPLE = 'guardrun check --disk-need 5G && git clone "$url"'
 

@@ -9,7 +9,8 @@ from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
 from guardrun.config.units import size
 from guardrun.model import Exit
-from guardrun.views.text import plain, table
+from guardrun.views.text import table
+from guardrun.words import plain
 
 EXAMPLE = "guardrun clean --caches '~/.aibuildcaches/{cwd_slug}' --apply\nguardrun clean --all-lanes"
 

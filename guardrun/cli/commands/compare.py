@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from guardrun.api.tests import compare_runs
     from guardrun.results.comparison import SHOWN_TESTS, lists_of, rate_lines, sentence
-    from guardrun.views.text import plain
+    from guardrun.words import plain
 
     comparison = compare_runs(open_context(arguments, lenient=True), arguments.base, arguments.run)
     if arguments.json:

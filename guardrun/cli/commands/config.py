@@ -7,7 +7,7 @@ from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
 from guardrun.config.settings import DECLARED, FIRST_SETTINGS
-from guardrun.views.text import plain
+from guardrun.words import plain
 
 EXAMPLE = "guardrun config --lane shop"
 

@@ -21,7 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from guardrun.views.failures import lines_of_failures
-    from guardrun.views.text import counts, plain
+    from guardrun.views.text import counts
+    from guardrun.words import plain
 
     found = count(open_context(arguments), arguments.files)
     if arguments.json:

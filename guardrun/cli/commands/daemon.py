@@ -16,7 +16,8 @@ from guardrun.errors import Refusal
 from guardrun.model import Exit
 from guardrun.store import presence
 from guardrun.store.presence import Presence
-from guardrun.views.text import plain, utc
+from guardrun.views.text import utc
+from guardrun.words import plain
 
 EXAMPLE = "guardrun daemon install && guardrun daemon start"
 

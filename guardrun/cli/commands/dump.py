@@ -9,7 +9,7 @@ from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
 from guardrun.executor.local.dumps import deadlocks_in, running_in
 from guardrun.store.dumps import process_table
-from guardrun.views.text import plain
+from guardrun.words import plain
 
 EXAMPLE = "guardrun dump last"
 

@@ -9,7 +9,7 @@ from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
 from guardrun.errors import Refusal
-from guardrun.views.text import plain
+from guardrun.words import plain
 
 EXAMPLE = "guardrun export last --output evidence.tar.gz"
 
@@ -22,8 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from guardrun.api.export import write_archive
     from guardrun.cli.outputs import replacing
-    from guardrun.store.archive import write_archive
 
     run = history.find(open_context(arguments, lenient=True), arguments.run)
     if (record := run.record()).outcome is None:

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from guardrun.agents import init
     from guardrun.config.configuration import Configuration
-    from guardrun.views.text import plain
+    from guardrun.words import plain
 
     configuration = Configuration(Path.cwd(), os.environ, {})
     checkout = configuration.place.checkout

@@ -8,8 +8,7 @@ from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
 from guardrun.cli.context import open_context
 from guardrun.views.announcer import closing_lines
-from guardrun.views.text import plain
-from guardrun.words import counted
+from guardrun.words import counted, plain
 
 EXAMPLE = "guardrun reap"
 

@@ -29,7 +29,7 @@ def save_dump(run: Run, processes: list[Process], label: str) -> Path:
     """`processes` must be recorded ones: a JVM is asked for its threads with a signal."""
     deadline = Deadline(DUMP_SECONDS, waiting_for="a thread dump")
     folder = new_dump(run, label)
-    secrets = Secrets.among(*_environments(processes[:MOST_LISTED]))
+    secrets = run.secrets() | Secrets.among(*_environments(processes[:MOST_LISTED]))
     write_file(process_table(folder), _table(processes, secrets).encode(errors="replace"))
 
     readers = {

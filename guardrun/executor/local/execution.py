@@ -60,6 +60,7 @@ class Execution:
                 blocked_signals=caller.blocked_signals,
                 terminal=terminal.slave if terminal else None,
                 cgroup=supervision.job_cgroup,
+                limits=request.submission and request.submission.limits,
             )
             spinner = Launch(_SPINNER, Path("/"), {}, (null.fileno(),) * 3)
             try:

@@ -87,7 +87,7 @@ class TestMonitor:
         if so_far is None and claimed.record.jvms:
             so_far = self._reports.read(neighbours_of(claimed.queue, claimed.run))
             first_failure = so_far.failures[0].test if so_far and so_far.failures else None
-        claimed.live.publish_tests(claimed.secrets.masked_in(so_far))
+        claimed.live.publish_tests(so_far)
         # While some events are unread, a test may only seem to be running.
         late = hearing.running_for(settings.test_timeout) if settings.test_timeout and not is_behind else {}
         return check_tests(late, first_failure, settings)

@@ -28,6 +28,7 @@ from guardrun.experiments.steps import Step
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.disk import Reading
 from guardrun.host.loop import off_loop, off_loop_unless
+from guardrun.host.secrets import Secrets
 from guardrun.model import Breach, Ending, JobExit, Reason
 from guardrun.results import reports
 from guardrun.results.kept_files import find_artifacts
@@ -115,6 +116,8 @@ class Turn:
         cgroup = self._supervision.job_cgroup
         claimed.admitted(private_tmp, cgroup.path if cgroup else None)
         claimed.events.note("admitted")
+        if self._asked.submitted and not self._asked.snapshot:  # they may have changed while it waited
+            claimed.secrets_found(Secrets.in_env_files(self._asked.checkout))
         meet_neighbours(claimed.queue, claimed.run, self._asked)
         if private_tmp:
             private_tmp.mkdir(0o700)
@@ -249,7 +252,7 @@ class Turn:
         ending = await off_loop(deadline, partial(self._rounds.close_round, step, witness))
         if step.title:
             await self._save()
-            supervision.announcer.say(f"{step.title}: verdict={ending.verdict}")
+            supervision.announcer.say(f"{claimed.secrets.masked(step.title)}: verdict={ending.verdict}")
         if remaining := claimed.record.processes.remaining:
             supervision.stop(_unprepared(f"process {remaining[0].pid} of the last round could not be killed"))
 

@@ -60,7 +60,7 @@ class Watch:
         if progress.waiting_for:
             self._waiting_for = f"its turn on {self._settings.on}: {shortened(progress.waiting_for, 300)}"
         self.show_wait(self._waiting_for, self._in_line)
-        claimed.live.publish_tests(claimed.secrets.masked_in(progress.tests))
+        claimed.live.publish_tests(progress.tests)
         if readings := progress.readings:
             quiet = readings.seconds_since_output
             claimed.live.publish_readings(

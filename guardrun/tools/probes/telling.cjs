@@ -2,11 +2,12 @@
 "use strict";
 
 // Taken now, since a test may put a mock in their place.
-const { existsSync, openSync, readFileSync, writeSync } = require("fs");
+const { chmodSync, existsSync, openSync, readFileSync, writeSync } = require("fs");
 const { relative } = require("path");
 const { stringify } = JSON;
 
 const { GUARDRUN_EVENTS: events, GUARDRUN_SELECT: select, GUARDRUN_CHECKOUT: checkout } = process.env;
+const EVENT_LOST = 0o700;
 const LONGEST_MESSAGE = 1000;
 const LONGEST_TRACE = 16000;
 
@@ -21,7 +22,11 @@ exports.tell = (event, test, more = {}) => {
   try {
     writeSync(file, `${stringify({ event, test, ...more })}\n`);
   } catch {
-    // The disk is full, and guardrun knows.
+    try {
+      chmodSync(events, EVENT_LOST);
+    } catch {
+      // The file is gone, which guardrun sees by itself.
+    }
   }
 };
 

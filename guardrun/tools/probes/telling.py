@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 VARIABLES = ("GUARDRUN_EVENTS", "GUARDRUN_SELECT")
+EVENT_LOST = 0o700
 LONGEST_MESSAGE = 1000
 LONGEST_TRACE = 16_000
 
@@ -46,8 +47,12 @@ class Teller:
             more["message"] = more["message"][:LONGEST_MESSAGE]
         if len(trace := more.get("trace", "")) > LONGEST_TRACE:
             more["trace"] = f"{trace[: LONGEST_TRACE // 2]}\n[…]\n{trace[-LONGEST_TRACE // 2 :]}"
+        line = (_encode({"event": event, "test": test, **more}) + "\n").encode()
         with suppress(OSError):
-            _write(self._file, (_encode({"event": event, "test": test, **more}) + "\n").encode())
+            if _write(self._file, line) == len(line):
+                return
+        with suppress(OSError):
+            _chmod(self.variables["GUARDRUN_EVENTS"], EVENT_LOST)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -55,7 +60,7 @@ class Teller:
 
 
 # Taken now, since a test may put a mock in their place.
-_write, _encode = os.write, json.JSONEncoder().encode
+_write, _chmod, _encode = os.write, os.chmod, json.JSONEncoder().encode
 
 
 def _is_inside_a_jvms_test(events: str) -> bool:

@@ -58,8 +58,8 @@ final class Events {
         }
         try {
             STREAM.write(line.append("}\n").toString().getBytes(StandardCharsets.US_ASCII));
-        } catch (IOException | RuntimeException unheard) {
-            // The disk is full, and guardrun knows.
+        } catch (IOException | RuntimeException lost) {
+            new File(FILE).setExecutable(true); // this tells guardrun so, and takes no room on the disk
         }
     }
 
