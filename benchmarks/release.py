@@ -15,7 +15,7 @@ from benchmarks.scaling import seconds_to_cancel
 from benchmarks.source import LargeCheckout
 from benchmarks.tools import PROGRAM, PROJECT, Guardrun, Missing, Tool, installed
 
-COMMIT = "393150f"
+COMMIT = "043d5c4"
 Kind = TypeVar("Kind", bound=Guardrun)
 
 

@@ -1,5 +1,6 @@
 """What a snapshot costs in a large checkout, and what `tests` costs over a long history."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from benchmarks.tools import PROGRAM, Guardrun, Tool
 FILES, CHANGED = 20_000, 12
 RUNS, TESTS = 200, 5000
 TIMES = 9
+IGNORED, IGNORED_BYTES = 5000, 100 << 20
 
 
 class LargeCheckout(Guardrun):
@@ -27,6 +29,11 @@ class LargeCheckout(Guardrun):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"// {path.name}\n" * 100)
         (self.folder / ".gitignore").write_text("/*\n!/src\n")
+        for number in range(IGNORED):
+            (path := self.folder / f"generated/{number // 50}/{number}.bin").parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            path.write_bytes(os.urandom(IGNORED_BYTES // IGNORED))
         commit = "git -c gc.auto=0 -c user.name=b -c user.email=b@b commit -m files"
         self.call("sh", "-c", f"git add . && {commit} && git gc && sync && git status")
 

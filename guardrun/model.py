@@ -573,6 +573,7 @@ class Source(NamedTuple):
     tree: str | None = None  # git's id of a snapshot's files
     workspace: str | None = None  # where a snapshot was checked out
     untracked_changed: bool | None = None  # between submission and start
+    left_out: tuple[str, ...] | None = None  # the first ignored paths of the checkout that a workspace lacks
 
     @property
     def key(self) -> tuple[str, str | None]:

@@ -1,5 +1,7 @@
 """Queues the jobs of a batch file, all or none."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from guardrun.api.context import Context
 from guardrun.api.requests import Draft, Plan
 from guardrun.api.reuse import check_key
 from guardrun.api.submit import Submitter, outliving
+from guardrun.checkout.changes import is_test_run
 from guardrun.config.options import Options
 from guardrun.errors import Refusal
 from guardrun.host.caller import Caller
@@ -46,18 +49,44 @@ def submit_batch(context: Context, caller: Caller, file: Path, options: Options)
 def _plan_all(
     context: Context, submitter: Submitter, caller: Caller, jobs: list[Job], given: Options
 ) -> list[Plan]:
-    plans = []
+    asked, plans = [], []
     for job, make_context in zip(
         jobs, context.for_jobs([(job.cwd, job.layers) for job in jobs]), strict=True
     ):
-        try:
+        with _naming(job):
             draft = Draft(job.command, _with_stricter_times(job.options, given), variables=job.environment)
-            plans.append(
-                submitter.with_source(requests.plan_of(make_context(), caller, draft, submitted=True))
-            )
-        except Refusal as refusal:
-            raise Refusal(f"{job.place}: {refusal}", refusal.exit_code) from None
+            asked.append(requests.plan_of(make_context(), caller, draft, submitted=True))
+    for job, plan in zip(jobs, _sharing_snapshots(jobs, asked), strict=True):
+        with _naming(job):
+            plans.append(submitter.with_source(plan))
     return plans
+
+
+@contextmanager
+def _naming(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(f"{job.place}: {refusal}", refusal.exit_code) from None
+
+
+def _sharing_snapshots(jobs: list[Job], plans: list[Plan]) -> Iterator[Plan]:
+    """If one job tests a snapshot of a checkout, so does each test run there that is free to."""
+    frozen = [one.request for one in plans if requests.wants_snapshot(one.request) and not one.request.ref]
+    checkouts, commands = {one.checkout for one in frozen}, {one.command for one in frozen}
+    in_place: set[str | None] = set()  # the jobs that work in a checkout itself
+    for job, plan in zip(jobs, plans, strict=True):
+        request = plan.request
+        is_free = (
+            request.checkout in checkouts
+            and "snapshot" not in request.origins
+            and in_place.isdisjoint(job.after)
+        )
+        if is_free and is_test_run(request, has_tests=request.command in commands):
+            request = request._replace(settings=request.settings._replace(snapshot=True))
+        if not requests.wants_snapshot(request):
+            in_place.add(request.name)
+        yield plan._replace(request=request)
 
 
 def _with_stricter_times(own: Options, given: Options) -> Options:

@@ -116,9 +116,13 @@ def may_change(name: str, request: Request) -> bool:
 
 
 def _company_of(store: Store, request: Request) -> Iterator[Run]:
-    """Its batch, the runs that it waits for, and those that they wait for."""
     if request.batch:
         yield from batches.runs_of(store, request.batch)
+    yield from awaited_by(store, request)
+
+
+def awaited_by(store: Store, request: Request) -> Iterator[Run]:
+    """The runs that it waits for, and those that they wait for."""
     awaited = [*request.after]
     for run in map(store.run, awaited):
         yield run

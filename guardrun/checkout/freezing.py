@@ -4,32 +4,30 @@ The tree has the bytes and the modes that are on disk, or that checking the comm
 So it has the files of submodules and nested repositories too, and none of git's conversions.
 """
 
-import codecs
-import hashlib
-import json
 import os
 import re
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from guardrun.checkout.git import Git, GitError, create_git_dir, object_format_of, terminated
-from guardrun.checkout.repository import Repository
-from guardrun.checkout.source import HIDDEN_ENTRY, Status, read_status
+from guardrun.checkout.git import Git, create_git_dir, object_format_of, terminated
+from guardrun.checkout.index import Index, Reading
+from guardrun.checkout.repository import Repository, Upstream
+from guardrun.checkout.source import HIDDEN_ENTRY, SUBMODULE_ENTRY, Status, read_status
 from guardrun.config.checkouts import git_dirs, is_checkout
 from guardrun.config.units import MIB, size
 from guardrun.errors import Refusal
 from guardrun.host.folders import files_under
+from guardrun.store.snapshots import Nested
 from guardrun.words import counted, listed, regex
 
 LARGEST_UNTRACKED = 50 * MIB
 UNTRACKED_TOGETHER = 500 * MIB
 MOST_UNTRACKED = 20_000
-READ_ATTEMPTS = 3
 
 _SECRET_FILE = regex(
     r"\.env(rc|\.(?!example|sample|template|dist).+)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
@@ -40,7 +38,6 @@ _SECRET_FILE = regex(
 
 _SPARSE_FOLDER = regex(r"\0S 040000 \w+ \d\t([^\0]+)")
 _FILE_ENTRY = regex(r"\0\w 1[02]\d+ \w+ \d\t([^\0]+)")
-_SUBMODULE_ENTRY = regex(r"\0\w 160000 (\w+) \d\t([^\0]+)")
 _FILE_IN_TREE = regex(r"\x00100\d+ blob (\w+)\t([^\0]+)")
 _CONVERSIONS = ("eol", "ident", "working-tree-encoding", "filter")
 _CONVERSION_SETTINGS = r"^(core\.(autocrlf|eol|attributesfile)|filter\..*\.(smudge|process))$"
@@ -81,90 +78,29 @@ def check_no_secret_travels(untracked: Iterable[Path]) -> None:
             )
 
 
-class Index:
-    """A tree in the making."""
-
-    def __init__(self, repository: Repository, file: Path) -> None:
-        self._git, self.file = repository.git.with_index(file), file
-
-    @classmethod
-    def of_tree(cls, repository: Repository, tree: str) -> "Index":
-        index = cls(repository, repository.scratch / os.urandom(6).hex())
-        index._git.run("read-tree", tree)
-        return index
-
-    @classmethod
-    def of_folder(cls, repository: Repository, folder: Path) -> "Index":
-        """It lasts, and remembers the times of the files that it has read."""
-        repository.indexes.mkdir(exist_ok=True)
-        return cls(repository, repository.indexes / hashlib.sha256(bytes(folder)).hexdigest()[:16])
-
-    def names(self) -> set[str]:
-        return set(self._git.entries("ls-files", "-z"))
-
-    def touched(self, within: Path) -> set[str]:
-        """Those that may no longer be as they were read."""
-        return set(self._git.with_files_in(within).entries("diff-files", "--name-only", "-z"))
-
-    def remove(self, names: Iterable[str], within: Path) -> None:
-        self._update(within, names, "--force-remove")
-
-    def add_from_disk(self, names: Sequence[str], within: Path) -> None:
-        """A file that has gone meanwhile is removed."""
-        for attempt in range(1, READ_ATTEMPTS + 1):
-            try:
-                self._update(within, names, "--add", "--remove", "--replace")
-                return
-            except GitError as error:
-                # git gives up, and leaves the index as it was, if a file goes or shrinks just as it is read.
-                if attempt == READ_ATTEMPTS or "Unable to process path" not in str(error):
-                    raise
-
-    def _update(self, within: Path, names: Iterable[str], *options: str) -> None:
-        if listing := terminated(names):
-            self._git.with_files_in(within).run("update-index", *options, "-z", "--stdin", input=listing)
-
-    def put(self, entries: Iterable[str]) -> None:
-        """Each is "MODE ID<tab>PATH", where the mode 0 removes the path."""
-        self._git.run("update-index", "-z", "--index-info", input=terminated(entries))
-
-    def apply(self, patch: bytes) -> None:
-        """`git diff` leaves out the CRs that git converts, and an editor may add one to each line."""
-        patch = patch.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
-        with_lf = patch.replace(b"\r\n", b"\n")
-        with_crlf = re.sub(
-            rb"(?m)^(?!(?:---|\+\+\+) (?:\"?[ab]/|/dev/null))([-+ ].*)\n(?!\\)", rb"\1\r\n", with_lf
-        )
-        options = "apply", "--cached", "--whitespace=nowarn"
-        if not any(self._git.attempt(*options, input=form).succeeded for form in (patch, with_lf, with_crlf)):
-            self._git.run(*options, input=with_lf)
-
-    def graft(self, trees: Mapping[str, str], within: Path) -> None:
-        self.remove(trees, within)
-        for name, tree in trees.items():
-            self._git.run("read-tree", "-i", f"--prefix={name}/", tree)
-
-    def write(self) -> str:
-        return self._git.text("write-tree")
-
-
 class Freezer:
     """Freezes one repository of the user's. Its submodules each get a freezer of their own."""
 
     def __init__(self, repository: Repository, git: Git) -> None:
         self._repository, self._git, self._folder = repository, git, git.folder
+        # Of the last tree that it has made:
+        self.nested: list[Nested] = []
+        self._readings: list[tuple[str, Reading]] = []  # of each repository on the disk, with its folder
 
     def files(self, status: Status) -> str:
         """The tree of what is on disk. `status` must be a whole one."""
         index = Index.of_folder(self._repository, self._folder)
         files, folders = self._on_disk(status)
         known, touched = self._git.deadline.side_by_side(index.names, lambda: index.touched(self._folder))
+        before, changed = index.version(), (files - known) | (files & touched)
         index.remove(sorted(known - files), self._folder)
-        index.add_from_disk(sorted((files - known) | (files & touched)), self._folder)
-        nested = {name: self._inner(name)._nested_files() for name in filter(self._is_nested, folders)}
+        index.add_from_disk(sorted(changed), self._folder)
+        reading = Reading(self._folder, files, changed, index, before)
+        self._readings, self.nested = [("", reading)], []
+        nested = {name: self._nested_files(name) for name in sorted(filter(self._is_nested, folders))}
         empty = {
             name: commit
-            for commit, name in _SUBMODULE_ENTRY.findall(status.listing)
+            for commit, name in SUBMODULE_ENTRY.findall(status.listing)
             if name in folders - nested.keys()
         }
         if not nested and not empty:
@@ -177,6 +113,11 @@ class Freezer:
         whole.graft(nested, self._folder)
         return whole.write()
 
+    def times_from(self, oldest: int) -> dict[str, int]:
+        """Returns the times of those of the files that are not older than that."""
+        found = ((folder, reading.times_from(oldest)) for folder, reading in self._readings)
+        return {folder + name: times[name] for folder, times in found for name in sorted(times)}
+
     def _on_disk(self, status: Status) -> tuple[set[str], set[str]]:
         """The files, and the other paths, each of which may be a repository of its own."""
         deleted = {change.path for change in status.changes if "D" in (change.staged, change.unstaged)}
@@ -186,7 +127,7 @@ class Freezer:
             unsure.update(self._git.entries("ls-tree", "-r", "--name-only", "-z", "HEAD", "--", *left_out))
         unsure = (unsure - deleted).union(name.rstrip("/") for name in status.untracked)
         found = {name for name in unsure if _is_file(self._folder / name)}
-        submodules = {name for _, name in _SUBMODULE_ENTRY.findall(status.listing)}
+        submodules = {name for _, name in SUBMODULE_ENTRY.findall(status.listing)}
         tracked = set(_FILE_ENTRY.findall(status.listing)) - deleted - unsure
         return tracked | found, (unsure | submodules) - found
 
@@ -195,8 +136,9 @@ class Freezer:
         index = Index.of_tree(self._repository, self._tree_of(commit))
         listing = "\0" + os.fsdecode(self._git.run("ls-tree", "-r", "-z", commit))
         self._convert(index, {name: blob for blob, name in _FILE_IN_TREE.findall(listing)}, commit)
+        self.nested = []
         nested = {
-            name: self._inner(name)._submodule_at(pinned)
+            name: self._submodule_at(name, pinned)
             for pinned, name in _SUBMODULE_IN_TREE.findall(listing)
             if self._is_checked_out(name, commit)
         }
@@ -237,7 +179,7 @@ class Freezer:
         (folder / "files").mkdir()
         create_git_dir(
             folder / "git",
-            {key: json.dumps(config[key]) for key in config if key.startswith("core.")},
+            {key: config[key] for key in config if key.startswith("core.")},
             object_format_of(commit),
         )
         self._repository.lend_to(folder / "git", "refs/none")
@@ -277,17 +219,30 @@ class Freezer:
             "take its files from. Test that commit in a checkout of its own."
         )
 
-    def _nested_files(self) -> str:
-        check_untracked(status := read_status(self._git))
-        return self.files(status)
+    def _nested_files(self, name: str) -> str:
+        inner = self._inner(name)
+        check_untracked(status := read_status(inner._git))
+        tree = inner.files(status)
+        self._readings += ((f"{name}/{folder}", reading) for folder, reading in inner._readings)
+        self._note_nested(name, inner, status.head, status.branch)
+        return tree
 
-    def _submodule_at(self, commit: str) -> str:
-        if not self._git.has(commit):
+    def _submodule_at(self, name: str, commit: str) -> str:
+        inner = self._inner(name)
+        if not inner._git.has(commit):
             raise Refusal(
-                f"the submodule {self._folder} lacks the commit {commit[:10]}. Run `git fetch` in it."
+                f"the submodule {inner._folder} lacks the commit {commit[:10]}. Run `git fetch` in it."
             )
-        self._repository.copy_tree(self._folder, self._tree_of(commit))
-        return self.commit(commit)
+        self._repository.copy_commit(Upstream.of(inner._git), commit)
+        tree = inner.commit(commit)
+        self._note_nested(name, inner, commit, None)
+        return tree
+
+    def _note_nested(self, name: str, inner: "Freezer", head: str | None, branch: str | None) -> None:
+        self.nested += (one._replace(path=f"{name}/{one.path}") for one in inner.nested)
+        if head:
+            self._repository.copy_commit(Upstream.of(inner._git), head)
+            self.nested.append(Nested(name, head, branch, inner._git.config_for_a_job()))
 
 
 def _is_file(path: Path) -> bool:

@@ -18,6 +18,10 @@ OLDEST_GIT = "2.25"  # for `rev-parse --show-object-format`
 _HARMLESS = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 # Other GIT_ variables come from a git hook, and are about that hook's commit and not this folder.
 _ABOUT_THE_INSTALLATION = ("GIT_CONFIG_", "GIT_EXEC_PATH")
+_FOR_A_JOB = (
+    r"^(core\.(autocrlf|eol|filemode|excludesfile)|submodule\.(.*\.)?(url|active|ignore)"
+    r"|remote\..*\.(url|fetch)|branch\..*\.(remote|merge)|user\.(name|email))$"
+)
 
 
 class GitError(Refusal):
@@ -96,6 +100,16 @@ class Git(NamedTuple):
         found = os.fsdecode(self.attempt("config", "-z", "--path", "--get-regexp", pattern).output)
         return dict(entry.partition("\n")[::2] for entry in found.split("\0") if entry)
 
+    def config_for_a_job(self) -> dict[str, str]:
+        """The settings that decide what git says of the files, the submodules and the remotes.
+
+        A password in a URL stays behind."""
+        found = self.config(_FOR_A_JOB)
+        return {
+            key: re.sub(r"(?<=://)[^/@]*@", "", value) if value.startswith("http") else value
+            for key, value in found.items()
+        }
+
     def ids_on_disk(self, names: Sequence[str]) -> dict[str, str]:
         """Those that `git add` would give these files."""
         if not names:
@@ -132,9 +146,14 @@ def create_git_dir(git_dir: Path, config: Mapping[str, str], object_format: str)
         version = {"core.repositoryFormatVersion": "1", "extensions.objectFormat": object_format}
     lines = []
     for key, value in (version | dict(config)).items():
-        section, name = key.split(".")
-        lines.append(f"[{section}]\n\t{name} = {value}\n")
-    (git_dir / "config").write_text("".join(lines))
+        section, *middle, name = key.split(".")
+        subsection = f" {_quoted('.'.join(middle))}" if middle else ""
+        lines.append(f"[{section}{subsection}]\n\t{name} = {_quoted(value)}\n")
+    (git_dir / "config").write_bytes(os.fsencode("".join(lines)))
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", r"\n") + '"'
 
 
 def ask_git(folder: Path, environment: Mapping[str, str], *arguments: str) -> str:

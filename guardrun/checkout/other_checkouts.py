@@ -8,19 +8,25 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from guardrun.checkout.git import GitError, ask_git
 from guardrun.config.checkouts import worktrees_beside
+from guardrun.config.variables import fingerprint_of
 from guardrun.host.identity import Process, arguments, environment
 from guardrun.store.request import Request, moved_text
+from guardrun.store.workspaces import environments_beside
 from guardrun.tools import all_tools
+from guardrun.tools.scripts import read_ahead
 from guardrun.words import regex
 
 _SEARCH_PATHS = ("PYTHONPATH", "CLASSPATH", "NODE_PATH")
 _OF_PROGRAMS = ("PATH", "VIRTUAL_ENV")
 # A git hook exports these, and they would send the job's git to the user's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_OF_THE_ACCOUNT = regex(r"HOME|OLDPWD|TMPDIR|XDG_\w+|SSH_\w+|GUARDRUN_\w+|_")
 _ABSOLUTE_PATH = regex(r"""(?<![\w.~$}/)*-])/[^\s'"`:;,|&<>()$*?]+""")
 _IMPORT_POINTERS = ("*.pth", "*.egg-link", "__editable__*.py")
 
@@ -28,11 +34,43 @@ _IMPORT_POINTERS = ("*.pth", "*.egg-link", "__editable__*.py")
 class OtherCheckouts:
     """The tree that a round tests, among the other checkouts of its repository."""
 
-    def __init__(self, asked: Request, workspace: Path | None, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        asked: Request,
+        workspace: Path | None,
+        variables: Mapping[str, str],
+        *,
+        has_products: bool = False,
+    ) -> None:
+        self._has_products = has_products
         self._asked, self._workspace, self._variables = asked, workspace, variables
         self.tree = workspace or asked.checkout
         self.checkouts = [*[asked.checkout] * bool(workspace), *worktrees_beside(asked.checkout)]
         self._inspected: set[tuple[int, int, str]] = set()
+
+    @cached_property
+    def _environments(self) -> dict[str, Path]:
+        """The checkout's virtual environments that lie outside it, by the variables that select them."""
+        if not self._workspace:
+            return {}
+        asked, programs = self._asked, read_ahead(self._asked.command, self._asked.cwd).programs
+        found = (tool.environments(self._variables, asked.cwd, programs).items() for tool in all_tools())
+        return {
+            name: folder
+            for name, folder in chain(*found)
+            if self._owner(Path(os.path.realpath(folder))) != asked.checkout
+            # One that is merely active may be any other project's.
+            if name != "VIRTUAL_ENV" or name not in self._variables or self._is_the_checkouts(folder)
+        }
+
+    def _is_the_checkouts(self, environment: Path) -> bool:
+        return any(self._owner(Path(target)) for target in _editable_targets(environment))
+
+    @cached_property
+    def lent_environments(self) -> dict[Path, Path]:
+        """Returns the workspace's own for each of those."""
+        own = environments_beside(self.tree)
+        return {one: own / fingerprint_of(str(one)) / one.name for one in self._environments.values()}
 
     def _owner(self, real: Path) -> Path | None:
         """The other checkout that holds it. A worktree, or a workspace, may lie inside another."""
@@ -45,10 +83,28 @@ class OtherCheckouts:
         owner = self._owner(real := Path(os.path.realpath(path)))
         return str(self.tree / real.relative_to(owner)) if owner else path
 
+    def moved_link(self, name: str, target: str) -> str:
+        """Returns what the link at this path of the tree is to say, so that it leads where it did at home."""
+        leads_to = os.path.normpath(os.path.join(os.path.dirname(name), target))
+        if not leads_to.startswith(("/", "../")) and leads_to != "..":
+            return target
+        at_home = os.path.normpath(self._asked.checkout / leads_to)
+        # Not through its last link, which may lead out of the checkout again.
+        folder, last = os.path.split(at_home)
+        moved = (
+            self.moved_source(at_home)
+            if not os.path.islink(at_home)
+            else os.path.join(self.moved_source(folder), last)
+        )
+        return moved if moved != at_home or (target[0] != "/" and os.path.lexists(at_home)) else target
+
     def moved(self, text: str, *, is_program: bool = False) -> str:
         """An absolute path, in this tree if it leads into another checkout."""
         if not text.startswith("/"):
             return text
+        for original, own in self.lent_environments.items():
+            if Path(text).is_relative_to(original):
+                return str(own / Path(text).relative_to(original))
         # Not through the last link, which leads from a virtual environment to its Python.
         real = Path(os.path.realpath(text if os.path.isdir(text) else os.path.dirname(text)))
         real = real if os.path.isdir(text) else real / os.path.basename(text)
@@ -65,7 +121,9 @@ class OtherCheckouts:
         """Tools that git ignores are only in that checkout, and are used from there."""
         if not is_program:
             return any(
-                (folder / "conda-meta").is_dir() for folder in path.parents if folder.is_relative_to(owner)
+                os.path.isdir(folder / "conda-meta")
+                for folder in path.parents
+                if folder.is_relative_to(owner)
             )
         with suppress(GitError):
             return bool(ask_git(owner, self._variables, "check-ignore", str(path))) or not path.exists()
@@ -88,13 +146,18 @@ class OtherCheckouts:
 
     def environment(self) -> dict[str, str]:
         variables, workspace = dict(self._variables), self._workspace
-        variables.pop("GUARDRUN_OTHER_CHECKOUTS", None)  # an outer run's
+        for name in ("GUARDRUN_OTHER_CHECKOUTS", "GUARDRUN_SNAPSHOT_OF"):  # an outer run's
+            variables.pop(name, None)
         if not self.checkouts:
             return variables
-        for name in variables.keys() & {*_SEARCH_PATHS, *(_OF_PROGRAMS if workspace else ())}:
-            variables[name] = ":".join(
-                self.moved(entry, is_program=True) for entry in variables[name].split(":")
-            )
+        for name, value in variables.items():
+            if name in _SEARCH_PATHS or (workspace and name in _OF_PROGRAMS):
+                variables[name] = ":".join(self.moved(entry, is_program=True) for entry in value.split(":"))
+            elif workspace and str(self._asked.checkout) in value and not _OF_THE_ACCOUNT.fullmatch(name):
+                variables[name] = self._moved_within(value)
+        variables |= {
+            name: str(self.lent_environments[folder]) for name, folder in self._environments.items()
+        }
         cwd = self.tree / self._asked.cwd.relative_to(self._asked.checkout)
         for tool in all_tools():
             variables |= tool.own_output(self._variables, cwd, workspace)
@@ -103,6 +166,8 @@ class OtherCheckouts:
                 name: value for name, value in variables.items() if name not in _REPOSITORY_VARIABLES
             }
             variables["PWD"] = str(cwd)
+        if self._has_products:
+            variables["GUARDRUN_SNAPSHOT_OF"] = str(self._asked.checkout)
         return variables | {"GUARDRUN_OTHER_CHECKOUTS": "\n".join(map(str, self.checkouts))}
 
     def events(self, processes: Sequence[Process]) -> Iterator[dict[str, object]]:
@@ -136,7 +201,8 @@ class OtherCheckouts:
 
 
 def _is_program(path: str) -> bool:
-    return os.path.isfile(path) and os.access(path, os.X_OK)
+    """Also for an installation, such as a JDK."""
+    return (os.path.isfile(path) and os.access(path, os.X_OK)) or os.path.isdir(f"{path}/bin")
 
 
 def _editable_targets(prefix: Path) -> Iterator[str]:

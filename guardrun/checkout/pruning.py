@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardrun.checkout.caches import Cache, clean_workspaces
+from guardrun.checkout.copies import Copies
 from guardrun.checkout.git import Git
 from guardrun.checkout.repository import Repository, Upstream
 from guardrun.config.checkouts import is_checkout
@@ -22,6 +23,7 @@ from guardrun.store.state import Store
 from guardrun.store.workspaces import Workspace, all_workspaces
 
 LONGEST_IDLE_DAYS = 7
+MOST_OLD_LISTINGS = 10  # of ignored files, for runs that have ended
 PRUNE_SECONDS = 240  # less than a snapshot waits for the repository
 KeepDays = Mapping[str, int]  # by lane
 
@@ -75,27 +77,31 @@ def _prune(repository: Repository, queue: Queue, longest_idle: float) -> bool:
     # In this order: a snapshot is either still being taken, or its request is stored.
     if is_taking_snapshots(queue.store.path):
         return False
-    requests = [*map(queue.request, queue.active()), *_unsettled(queue.store, time.time() - longest_idle)]
-    snapshots = [request.snapshot for request in requests if request]
-    needed = {
-        commit
-        for snapshot in snapshots
-        if snapshot and snapshot.repository == repository.name
-        for commit in snapshot.commits
-    }
-    repository.prune(needed, longest_idle)
+    active = [*map(queue.request, queue.active())]
+    unsettled = [*_unsettled(queue.store, time.time() - longest_idle)]
+    due, recent = (
+        [
+            one.snapshot
+            for one in requests
+            if one and one.snapshot and one.snapshot.repository == repository.name
+        ]
+        for requests in (active, unsettled)
+    )
+    listings = [*dict.fromkeys(filter(None, (one.copies for one in recent)))][:MOST_OLD_LISTINGS]
+    Copies(repository.path).remove_all_but({*listings, *filter(None, (one.copies for one in due))})
+    repository.prune({commit for one in (*due, *recent) for commit in one.commits}, longest_idle)
     return True
 
 
 def _unsettled(store: Store, since: float) -> Iterator[Request]:
-    """Of the recent runs that did not pass, since `rerun --unfinished` and `--triage` need their source."""
+    """Of the runs that `rerun` may need the source of: those that can be continued, and recent failures."""
     for run in store.runs(newest_first=True):
         with suppress(Refusal):
             record = run.record()
-            if epoch(record.queued_at) < since - DAY:
+            if epoch(record.queued_at) < time.time() - (LONGEST_IDLE_DAYS + 1) * DAY:
                 return
             is_recent = record.finished_at and epoch(record.finished_at) > since
-            if is_recent and record.verdict is not Verdict.PASS:
+            if record.can_continue or (is_recent and record.verdict is not Verdict.PASS):
                 yield run.request()
 
 

@@ -22,9 +22,10 @@ from guardrun.host.deadline import Deadline
 from guardrun.host.folders import remove_tree
 from guardrun.model import Exit
 from guardrun.store.files import mutex, remove, replace_file
-from guardrun.store.snapshots import repository_folder, repository_lock, to_trash
+from guardrun.store.snapshots import Frozen, repository_folder, repository_lock, to_trash
 
 LARGEST_HISTORY = 512 * MIB
+MOST_GROWTH = 1024 * MIB
 USERS_REFS = ("refs/heads", "refs/remotes", "refs/tags")  # mirrored at each snapshot
 PINS = "refs/snapshots"  # one for each commit that a request may name
 
@@ -135,7 +136,7 @@ class Repository:
             raise
 
     def _stored_files(self) -> set[str]:
-        walks = (os.walk(self.path / part) for part in ("objects", "refs"))
+        walks = (os.walk(self.path / part) for part in ("objects", "refs", "ignored"))
         return {f"{folder}/{name}" for walk in walks for folder, _, names in walk for name in names}
 
     def _saved_refs(self) -> dict[Path, bytes]:
@@ -149,6 +150,14 @@ class Repository:
         for path, content in refs.items():
             if path.is_file() and path.read_bytes() != content:
                 replace_file(path, content)
+
+    def note_growth(self, added: int) -> None:
+        """Has it pruned soon if much has been added since the last time. The marker's size keeps count."""
+        marker = self.pruned_marker
+        with suppress(FileNotFoundError):
+            status = marker.stat()
+            os.truncate(marker, count := status.st_size + added // MIB)
+            os.utime(marker, ns=(0, 0 if count * MIB > MOST_GROWTH else status.st_mtime_ns))
 
     def seconds_unpruned(self) -> float:
         return _age(self.pruned_marker)
@@ -176,8 +185,14 @@ class Repository:
                 "`git fetch --refetch --no-filter`, or by checking that commit out once"
             ) from None
 
-    def copy_tree(self, folder: Path, tree: str) -> None:
-        self._fetch(folder, tree)
+    def copy_commit(self, origin: Upstream, commit: str) -> None:
+        """One of a submodule, with its history if that can be had."""
+        if self.git.has(commit):
+            return
+        if origin.can_be_copied() and not (origin.git_dir / "shallow").exists():
+            self._fetch(origin.git_dir, commit)
+        else:
+            self.copy_without_history(origin, [commit])
 
     def _fetch(self, origin: Path, *arguments: str) -> None:
         self.git.run("fetch", "--quiet", "--no-tags", _UPLOAD_PACK, str(origin), *arguments)
@@ -190,20 +205,24 @@ class Repository:
         with suppress(FileNotFoundError):
             shutil.copyfile(self.path / "shallow", git_dir / "shallow")
 
-    def commit(self, tree: str, parent: str | None) -> str:
-        """A commit that stays until `prune` leaves it out."""
+    def commit(self, tree: str, like: Frozen) -> Frozen:
+        """Makes one that stays until `prune` leaves it out.
+
+        Its parents keep the submodules' commits with it.
+        """
         dated = self.git.with_variables(GIT_AUTHOR_DATE=_FIXED_DATE, GIT_COMMITTER_DATE=_FIXED_DATE)
-        parents = ("-p", parent) if parent else ()
+        heads = dict.fromkeys(filter(None, (like.head, *(one.head for one in like.nested))))
+        parents = [word for head in heads for word in ("-p", head)]
         commit = dated.text("commit-tree", "-m", "Snapshot", *parents, tree)
         self.git.run("update-ref", f"{PINS}/{commit}", commit)
-        return commit
+        return like._replace(commit=commit)
 
     def _release_all_but(self, commits: Collection[str]) -> None:
         """Delete the other snapshots, and the objects that only they needed."""
         pins = (line.split() for line in self.git.text("for-each-ref", PINS).splitlines())
         unneeded = "".join(f"delete {ref}\n" for commit, _, ref in pins if commit not in commits)
         self.git.run("update-ref", "--stdin", input=unneeded.encode())
-        self.pruned_marker.touch()
+        replace_file(self.pruned_marker, b"", sync=False)
         remove_tree(self.indexes)  # they may name objects that are about to go
         self.git.run("gc", "--quiet", "--force", "--prune=now")
 

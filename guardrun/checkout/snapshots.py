@@ -5,14 +5,23 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, TypeVar
 
 from guardrun import codec
+from guardrun.checkout.copies import Copies, Listing, Version
 from guardrun.checkout.freezing import Freezer, check_no_secret_travels, check_untracked
 from guardrun.checkout.git import Git, GitError
-from guardrun.checkout.inputs import inputs_among
+from guardrun.checkout.ignored import Ignored, ignored_in
 from guardrun.checkout.repository import Repository, Upstream, check_floor
-from guardrun.checkout.source import Change, Status, read_status, source_at, state_of
+from guardrun.checkout.source import (
+    HIDDEN_ENTRY,
+    SUBMODULE_ENTRY,
+    Status,
+    read_status,
+    source_at,
+    state_of,
+)
 from guardrun.checkout.variants import Variants, commit_named
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.home import xdg_home
@@ -25,11 +34,14 @@ from guardrun.store.request import Request
 from guardrun.store.snapshots import Frozen, Snapshot, taking_snapshots
 from guardrun.store.source_history import CheckoutState
 from guardrun.store.state import Store
+from guardrun.tools import builder_of
 from guardrun.words import counted, listed
 
 T = TypeVar("T")
 
 SNAPSHOT_SECONDS = 300
+MOST_NAMED = 200  # ignored paths, in a request
+MOST_SHOWN = 20  # of those, in a record
 NEARLY_FULL = MIB  # git frees what it had written before it fails
 _WORDS_FOR_A_FULL_DISK = ("No space left", "quota exceeded", "Out of diskspace")
 
@@ -49,7 +61,7 @@ class Snapshots(ExitStack):
 
     def take(self, request: Request, derive: Callable[[Variants], T]) -> tuple[Snapshot, T]:
         """`derive` makes the other sources of the request's experiment. One that has a snapshot keeps it."""
-        paths = request.settings.test_paths, request.settings.snapshot_link
+        paths = request.settings.test_paths, request.settings.snapshot_link, request.settings.caches
         key = request.checkout, request.ref, paths, request.is_remote
         design = key, codec.dumps(request.experiment)
         if design not in self._derived:
@@ -61,7 +73,21 @@ class Snapshots(ExitStack):
             snapshot = self._taken.setdefault(key, self._derived[design][0])
             if taking.state:
                 self.states[snapshot.tested.commit] = taking.state
-        return self._derived[design]
+        snapshot, derived = self._derived[design]
+        return self._as_seen_by(request, snapshot), derived
+
+    def _as_seen_by(self, request: Request, snapshot: Snapshot) -> Snapshot:
+        """Says what its workspace will lack, and refuses a job that would start there."""
+        lacking = snapshot.lacking(with_products=request.may_have_products)
+        start = request.cwd.relative_to(request.checkout)
+        for name in snapshot.lacking(with_products=request.may_have_products and not snapshot.others):
+            if start.is_relative_to(name):
+                raise Refusal(
+                    f"The job would start in {request.cwd}, and a workspace gets no copy of the ignored "
+                    f"{name}. Start it elsewhere, name that folder in snapshot_link, or take no snapshot."
+                )
+        shown = [name for name in lacking if not builder_of(request.checkout / name)]
+        return snapshot._replace(source=snapshot.source._replace(left_out=tuple(shown[:MOST_SHOWN])))
 
     def _refusal(self, error: Exception) -> Refusal:
         message = f"No snapshot was taken: {explain(error).rstrip('.')}."
@@ -90,14 +116,14 @@ class _Taking:
         self._git = Git.in_checkout(request.checkout, environment, deadline)
         self._origin = Upstream.of(self._git)
         self._repository = Repository(store.path, self._origin.name, environment, deadline)
-        self._freezer = Freezer(self._repository, self._git)
+        self._freezer, self._copies = Freezer(self._repository, self._git), Copies(self._repository.path)
         self.state: CheckoutState | None = None
         self._notes: list[str] = []
 
     def take(self, own: Snapshot | None, derive: Callable[[Variants], T]) -> tuple[Snapshot, T]:
         repository = self._repository
         with repository.writing(SNAPSHOT_SECONDS), repository.undoing_on_failure():
-            if own and not repository.git.has(own.tested.commit):
+            if own and not (repository.git.has(own.tested.commit) and self._copies.has(own.copies)):
                 raise Refusal("that run's source is no longer kept. Run the whole suite again")
             own = own or self._own_source()
             variants = Variants(repository, self._git, own, self._request.settings)
@@ -107,22 +133,51 @@ class _Taking:
 
     def _own_source(self) -> Snapshot:
         self._check_links()
-        on_disk = read_status(self._git, self._store.path, "--ignored=matching")
+        on_disk = read_status(self._git, self._store.path, with_ignored=True)
         source, status = self._read_source(on_disk)
         self._check_floor(self._room_needed(status))
         is_first = not (self._repository.path / "HEAD").exists()
         self._repository.prepare(self._origin.object_format)
-        copy = partial(self._copy, [source.head] if source.head else [])
-        if status and not is_first:
-            tree, _ = self._git.deadline.side_by_side(partial(self._freezer.files, status), copy)
-        else:  # or each file would be stored twice
-            copy()
-            tree = self._freezer.files(status) if status else self._freezer.commit(str(source.head))
-        added = tuple(change.path for change in status.changes if _is_added(change)) if status else ()
-        tested = Frozen(self._repository.commit(tree, source.head), source.head, source.branch, added)
+        tree, ignored = self._git.deadline.side_by_side(
+            lambda: self._tree_of(source, status, is_first=is_first), lambda: self._ignored(on_disk)
+        )
+        like = Frozen("", source.head, source.branch, nested=tuple(self._freezer.nested))
+        tested = self._repository.commit(tree, _with_index(like, status) if status else like)
         snapshot = Snapshot(self._repository.name, source._replace(snapshot=True, tree=tree), tested)
-        snapshot = snapshot._replace(inputs=inputs_among(on_disk.ignored, self._request))
+        snapshot = self._with_ignored(snapshot, *ignored)
         return self._with_settings(snapshot)._replace(notes=tuple(self._notes))
+
+    def _tree_of(self, source: Source, status: Status | None, *, is_first: bool) -> str:
+        copy = partial(self._copy, [source.head] if source.head else [])
+        # Side by side, a first snapshot would store each file twice, and two fetches could meet.
+        if status and not is_first and not SUBMODULE_ENTRY.search(status.listing):
+            return self._git.deadline.side_by_side(partial(self._freezer.files, status), copy)[0]
+        copy()
+        return self._freezer.files(status) if status else self._freezer.commit(str(source.head))
+
+    def _ignored(self, status: Status) -> tuple[Ignored, dict[str, Version]]:
+        ignored = ignored_in(self._git, status, self._request.settings)
+        if self._request.is_remote:
+            return Ignored({}, [], [], sorted((*ignored.inputs, *ignored.products, *ignored.left_out))), {}
+        if self._request.ref:
+            ignored = ignored._replace(
+                files={name: ignored.files[name] for name in ignored.inputs if name in ignored.files}
+            )
+        return ignored, self._copies.store(self._git.folder, ignored.files, self._check_floor)
+
+    def _with_ignored(self, snapshot: Snapshot, ignored: Ignored, versions: dict[str, Version]) -> Snapshot:
+        products = [
+            one[2] for name, one in versions.items() if S_ISREG(one[0]) and name not in ignored.inputs
+        ]
+        times = self._freezer.times_from(min(products)) if products else {}
+        self._repository.note_growth(self._copies.added)
+        return snapshot._replace(
+            inputs=tuple(ignored.inputs),
+            copies=self._copies.save(Listing(versions, times)) if versions else None,
+            products=_first(ignored.products, self._request),
+            left_out=_first(ignored.left_out, self._request),
+            signature=ignored.signature(self._git.folder, self._request.settings),
+        )
 
     def _room_needed(self, status: Status | None) -> int:
         """About what will be written: the edits, and for a first snapshot the history."""
@@ -173,7 +228,7 @@ class _Taking:
 
     def _with_settings(self, snapshot: Snapshot) -> Snapshot:
         """Add what the job's git needs in order to see the same edits, and which files are build output."""
-        config = self._git.config(r"^core\.(autocrlf|eol|filemode|excludesfile)$")
+        config = self._git.config_for_a_job()
         usual = xdg_home("XDG_CONFIG_HOME", ".config", self._git.environment) / "git/ignore"
         rule_files = (
             self._git.folder / config.pop("core.excludesfile", usual),
@@ -191,8 +246,19 @@ def _is_disk_full(error: Exception, state_dir: Path) -> bool:
     return False
 
 
-def _is_added(change: Change) -> bool:
-    return "A" in (change.staged, change.unstaged) and not change.is_submodule
+def _first(names: Sequence[str], request: Request) -> tuple[str, ...]:
+    """Folders come first, since a job may start in one."""
+    return tuple(
+        sorted(sorted(names, key=lambda name: not os.path.isdir(f"{request.checkout}/{name}"))[:MOST_NAMED])
+    )
+
+
+def _with_index(frozen: Frozen, status: Status) -> Frozen:
+    """Adds what the user's index has beside the head."""
+    staged = tuple(one.path for one in status.changes if one.staged != "." or one.unstaged == "A")
+    hidden = {name for *_, name in HIDDEN_ENTRY.findall(status.listing)}
+    shown = tuple(one.path for one in status.changes if one.path not in hidden)
+    return frozen._replace(added=staged, shown=shown if hidden or "\0S " in status.listing else None)
 
 
 def _rules_in(path: Path) -> str:

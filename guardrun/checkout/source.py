@@ -32,6 +32,7 @@ _STATUS = (
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 # In `list_index`, assume-unchanged is a small letter, and skip-worktree is S.
 HIDDEN_ENTRY = regex(r"\0([a-zS]) 1[02]\d+ (\w+) \d\t([^\0]+)")
+SUBMODULE_ENTRY = regex(r"\0\w 160000 (\w+) \d\t([^\0]+)")
 Period = tuple[float, float]  # seconds since the epoch
 
 
@@ -57,11 +58,12 @@ class Status(NamedTuple):
     listing: str = ""  # of the index, from `list_index`
 
 
-def read_status(git: Git, state_dir: Path | None = None, *options: str) -> Status:
+def read_status(git: Git, state_dir: Path | None = None, *, with_ignored: bool = False) -> Status:
     """With the edits that assume-unchanged and skip-worktree hide.
 
     `state_dir` may lie in the checkout, and is never part of its source.
     """
+    options = ["--ignored=matching"] * with_ignored
     status, listing = git.deadline.side_by_side(
         lambda: _plain_status(git, state_dir, *options), lambda: list_index(git)
     )

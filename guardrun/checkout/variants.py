@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from guardrun.checkout.freezing import Freezer, Index
+from guardrun.checkout.freezing import Freezer
 from guardrun.checkout.git import Git, GitError
+from guardrun.checkout.index import Index
 from guardrun.checkout.repository import Repository, Upstream
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
@@ -23,7 +24,7 @@ class Variants:
 
     def merge_base(self, revision: str, flag: str) -> Frozen:
         base = self._merge_base(revision, flag)
-        return self._frozen(self._freezer.commit(base), Frozen("", base))
+        return self._checked_out(base)
 
     def with_old_code(self, revision: str) -> Frozen:
         base = self._merge_base(revision, "--fail-first")
@@ -76,11 +77,16 @@ class Variants:
         is_plain = len(set(trees.split())) == 1 and not (self._git.folder / ".gitmodules").exists()
         if is_plain and origin.can_be_copied():
             return tuple(Frozen(one, one) for one in commits)
-        return tuple(self._frozen(self._freezer.commit(one), Frozen("", one)) for one in commits)
+        return tuple(map(self._checked_out, commits))
+
+    def _checked_out(self, commit: str) -> Frozen:
+        tree = self._freezer.commit(commit)
+        return self._frozen(tree, Frozen("", commit, nested=tuple(self._freezer.nested)))
 
     def _frozen(self, tree: str, like: Frozen) -> Frozen:
-        self.commits[commit := self._repository.commit(tree, like.head)] = None
-        return like._replace(commit=commit)
+        frozen = self._repository.commit(tree, like)
+        self.commits[frozen.commit] = None
+        return frozen
 
     def _merge_base(self, revision: str, flag: str) -> str:
         other = commit_named(self._git, revision, flag)

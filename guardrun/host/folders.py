@@ -1,5 +1,6 @@
 """Walks, measures and removes directory trees, never through a symbolic link."""
 
+import fcntl
 import hashlib
 import os
 import stat
@@ -11,7 +12,8 @@ from typing import NamedTuple
 from guardrun.host.mounts import mounts
 
 _AS_A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-SCRATCH = ("__pycache__", ".cache", ".vite", ".vite-temp")  # written by each use of what is around them
+_FICLONE = 0x40049409
+SCRATCH = ("__pycache__", ".vite", ".vite-temp")  # written by each use of what is around them
 
 
 class Folder(NamedTuple):
@@ -126,17 +128,32 @@ def _open_up(folder: Path | str, parent: int | None = None) -> None:
 
 
 def folder_signature(path: Path) -> str:
-    """Changes when the file does, or any file in the folder. Nothing is read, so it goes by their times."""
+    """Changes when the file does, or any file in the folder.
+
+    It goes by their times, and passes over caches.
+    """
     digest = hashlib.sha256()
     pending = [os.path.realpath(path)]
     for name in pending:
         with suppress(OSError):
             status = os.lstat(name)
             if stat.S_ISDIR(status.st_mode):
-                pending += (f"{name}/{entry}" for entry in sorted(os.listdir(name)) if entry not in SCRATCH)
+                entries = set(os.listdir(name)).difference(SCRATCH, [".cache"])
+                pending += (f"{name}/{entry}" for entry in sorted(entries))
             else:
                 digest.update(os.fsencode(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_mode}"))
     return digest.hexdigest()
+
+
+def copy_file(source: Path | str, target: Path | str, mode: int) -> None:
+    """Makes a new file, which shares its blocks with the source where the filesystem can do that."""
+    with open(source, "rb", 0) as original, open(target, "xb", 0) as copy:
+        os.fchmod(copy.fileno(), stat.S_IMODE(mode))
+        try:
+            fcntl.ioctl(copy, _FICLONE, original.fileno())
+        except OSError:
+            while os.sendfile(copy.fileno(), original.fileno(), None, 1 << 30):
+                pass
 
 
 def remove_any(path: Path) -> None:

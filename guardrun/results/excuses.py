@@ -1,7 +1,8 @@
-"""Failures that say nothing of the code: those that come of the machine, or of what guardrun has added."""
+"""Failures that say nothing of the code: those that come of the machine, or of what guardrun has changed."""
 
 import re
 import signal
+from pathlib import Path
 
 from guardrun.config.units import MIB, size
 from guardrun.model import Doubt, DoubtKind, Exit, Reason
@@ -12,6 +13,7 @@ from guardrun.tools.commands import words_of
 from guardrun.words import regex
 
 HEAP_ROUNDING = 32 * MIB  # a collector makes the heap a little larger or smaller than it was told
+LONGEST_LINE = 4000
 _OUT_OF_HEAP = regex("Java heap space|GC overhead limit exceeded")
 _NEEDS_MORE_HEAP = regex(
     "SoftMaxHeapSize must be less|(Initial|Minimum) heap size set to a larger value"
@@ -27,6 +29,7 @@ _PROBE_OUT_OF_REACH = regex(
 _PICKED_UP = regex("Picked up (JA|_J)")  # a test tool may cut a long text short
 _SIGN_OF_A_JVM = regex(r"Picked up (JA|_J)|\tat [\w$./]+\(|during initialization of VM")
 _FULL_DISK = regex("(?i)No space left on device|ENOSPC|database or disk is full")
+_NOT_FOUND = regex(r"(?i)no such file|not ?found|ENOENT|does not exist|no module named|cannot find")
 _FROM_OUTSIDE = (Exit.SIGNALLED + signal.SIGTERM, Exit.SIGNALLED + signal.SIGHUP)
 
 
@@ -76,12 +79,28 @@ def excuse_in(text: str, seen: Observed) -> Doubt | None:
         return _guardrun("a JVM refused the agent of jvm_mode clamp", "Use --jvm-mode default or force")
     if settings.probes and _PROBE_OUT_OF_REACH.search(text):
         return _guardrun("one of its programs could not load guardrun's probe", "Use --no-probes")
+    if name := next((name for name in seen.left_out if _is_named(seen.request.checkout / name, text)), None):
+        cause = f"its failure names {name}, which git ignores, and which its workspace did not get"
+        return Doubt(DoubtKind.MISSING_INPUT, cause, "Have the job make that, or name it in snapshot_link")
     if seen.small_disk and _FULL_DISK.search(text):
         cause = f"it ran out of disk space, and {seen.small_disk} is too small for the disk floor to guard"
         return _machine(cause, "Free some space there, or set TMPDIR")
     if seen.breach and seen.breach.reason is Reason.DISK_FLOOR and _FULL_DISK.search(text):
         return _machine("a test ran out of disk space before the stop", "Free some space, and run it again")
     return None
+
+
+def _is_named(path: Path, text: str) -> bool:
+    """Whether the text has that path, or a relative one that fits. A bare word such as `out` is none."""
+    if path.name not in text:
+        return False
+    pattern = re.compile(rf"(?<![\w.@/-])((?:[\w.@-]*/)*{re.escape(path.name)})(?![\w-]|\.\w)(/?)")
+    return any(
+        f"/{path}".endswith("/" + re.sub(r"^(\.{0,2}/)+", "", found[1]))
+        and (re.search(r"[./]", found[0]) or _NOT_FOUND.search(line))
+        for line in text.splitlines()
+        for found in pattern.finditer(line[:LONGEST_LINE])
+    )
 
 
 def _heap_that_we_chose(text: str, seen: Observed) -> tuple[str, str] | None:

@@ -26,6 +26,7 @@ class Observed(NamedTuple):
     output: str = ""  # the end of it, if something failed
     source: SourceCheck = SourceCheck()
     foreign_code: tuple[str, str] | None = None  # how it got to another checkout's code, and the remedy
+    left_out: tuple[str, ...] = ()  # ignored paths of the checkout that its workspace lacks
     jvms: tuple[Jvm, ...] = ()
     trouble: MachineTrouble | None = None
     small_disk: str | None = None  # a filesystem that it works on, and that is too small for the floor

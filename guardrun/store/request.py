@@ -127,6 +127,11 @@ class Request(NamedTuple):
         return self.experiment.kind != Design().kind
 
     @property
+    def may_have_products(self) -> bool:
+        """Whether a workspace with its own source gets all of the checkout's ignored files."""
+        return not (self.ref or self.is_remote or self.experiment.kind == "prove")
+
+    @property
     def goes_by_exit_code(self) -> bool:
         """As --no-report asks."""
         return not self.settings.report and "report" in self.origins

@@ -1,6 +1,7 @@
 """What a request knows of its snapshot, and where snapshots and workspaces are kept.
 
 snapshots/NAME.git               a bare repository for each of the user's, with a copy of its history
+snapshots/NAME.git/ignored/      copies of the ignored files, with a list of them for each snapshot
 workspaces/LANE/KEY-N/NAME/      the files that a job sees; NAME is that of the checkout
 workspaces/LANE/KEY-N/.guardrun/ who has the workspace, and what is in it
 trash/                           what is being deleted
@@ -21,13 +22,24 @@ from guardrun.store.files import MUTEX_SECONDS, mutex, names_in
 REUSE_SECONDS = 300  # a batch holds the lock while it stores all of its jobs
 
 
+class Nested(NamedTuple):
+    """A submodule, or another repository inside the checkout."""
+
+    path: str
+    head: str
+    branch: str | None = None
+    config: dict[str, str] = {}  # noqa: RUF012 (never changed in place)
+
+
 class Frozen(NamedTuple):
     """One version of the source, as commits in a snapshot repository."""
 
-    commit: str  # holds the files, those of submodules included; its parent is `head`
+    commit: str  # holds the files, those of submodules included; its parents are the heads
     head: str | None = None  # what HEAD is in the workspace
     branch: str | None = None
-    added: tuple[str, ...] = ()  # files that were in the user's index, and not yet in `head`
+    added: tuple[str, ...] = ()  # the paths whose changes the user has staged
+    shown: tuple[str, ...] | None = None  # if the user's index hides files, as a sparse one does: the edits
+    nested: tuple[Nested, ...] = ()
 
 
 class WorkspaceKind(StrEnum):
@@ -48,14 +60,22 @@ class Snapshot(NamedTuple):
     source: Source  # for the record
     tested: Frozen
     others: tuple[str, ...] = ()  # the commits of the other sources that its experiment has
-    git_config: dict[str, str] = {}  # noqa: RUF012 (the checkout's settings for line endings)
+    git_config: dict[str, str] = {}  # noqa: RUF012 (the checkout's, for the job's git)
     ignored: str = ""  # the checkout's ignore rules that are in no .gitignore
-    inputs: tuple[str, ...] = ()  # ignored paths of the checkout, of which a local workspace gets a copy
+    inputs: tuple[str, ...] = ()  # the ignored paths that every local workspace gets, whatever its source
+    copies: str | None = None  # names the list of the ignored files that were stored with it
+    products: tuple[str, ...] = ()  # the first paths among those that only its own source gets
+    left_out: tuple[str, ...] = ()  # the first ignored paths that no workspace gets
+    signature: str = ""  # of the ignored files that its own source gets
     notes: tuple[str, ...] = ()  # for the record
 
     @property
     def commits(self) -> list[str]:
         return [self.tested.commit, *self.others]
+
+    def lacking(self, *, with_products: bool) -> tuple[str, ...]:
+        """Returns the first ignored paths of the checkout that a workspace does not get."""
+        return self.left_out if with_products else tuple(sorted((*self.left_out, *self.products)))
 
 
 def repositories_folder(state_dir: Path) -> Path:

@@ -32,6 +32,9 @@ class Workspace:
         self.whole_marker = self._folder / _NOTES / "complete"  # there unless a checkout was cut short
         self.links_list = self._folder / _NOTES / "links"
         self.inputs_list = self._folder / _NOTES / "inputs"
+        self.nested_list = self._folder / _NOTES / "nested"
+        self.copies_list = self._folder / _NOTES / "copies"
+        self.aside = self._folder / _NOTES / "aside"  # what jobs have left, while it must not serve
 
     @property
     def lane(self) -> str:
@@ -71,7 +74,9 @@ class Workspace:
 
     def discard_files(self) -> Path:
         """For its owner: start from nothing. Returns where the files went, to be deleted."""
-        remove(self.whole_marker, self.index, self.index.with_suffix(".lock"), self.links_list)
+        remove(self.whole_marker, self.index, self.index.with_suffix(".lock"))
+        remove(self.links_list, self.inputs_list, self.nested_list, self.copies_list)
+        to_trash(self._store.path, self.aside)
         return to_trash(self._store.path, self.path)
 
     def discard_if_idle(self) -> Path | None:
@@ -122,6 +127,11 @@ def all_workspaces(store: Store) -> list[Workspace]:
             checkout_name = next((name for name in names_in(folder) if name != _NOTES), "empty")
             found.append(Workspace(store, folder / checkout_name))
     return sorted(found, key=lambda workspace: workspace.path)
+
+
+def environments_beside(workspace: Path) -> Path:
+    """For the virtual environments that it is lent from outside the checkout."""
+    return workspace.parent / _NOTES / "environments"
 
 
 def is_in_a_workspace(state_dir: Path, path: Path) -> bool:

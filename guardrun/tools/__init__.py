@@ -8,6 +8,8 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from guardrun.tools.tool import Tool
 
 # Each tool's module, with the programs that start it. The first of those stands for the others.
@@ -37,6 +39,14 @@ def usual_name(program: str) -> str:
     """Without its folder, and the same for the launchers of one tool."""
     name = os.path.basename(program)
     return next((programs[0] for programs in PROGRAMS.values() if name in programs), name)
+
+
+def builder_of(folder: "Path") -> "Tool | None":
+    """The tool whose build folder or cache this is."""
+    name = folder.name
+    return next(
+        (one for one in all_tools() if name in one.build_folders and one.is_build_folder(folder)), None
+    )
 
 
 def starts_a_jvm(program: str) -> bool:

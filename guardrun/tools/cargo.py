@@ -20,6 +20,7 @@ class Cargo(Tool):
     title = "cargo"
     hears = "cargo test, nextest"
     build_files = ("Cargo.toml",)
+    build_folders = ("target",)
     kept_files = ("Cargo.lock", "*proptest-regressions*")
     usage_error = r"^error: (unexpected argument .+(?=(?:\n.*){1,6}Usage: cargo)|Unrecognized option: '.+)"
 

@@ -26,6 +26,7 @@ class Gradle(Tool):
     report_folders = ("build/test-results/**/*.xml",)
     option_variables = ("GRADLE_OPTS",)
     kept_files = ("*gradle.lockfile", "kotlin-js-store/*")
+    build_folders = ("build", ".gradle", ".kotlin")
     ignored_inputs = ("local.properties", "gradle.properties", "gradle-wrapper.jar")
     how_to_run_again = "Pass --rerun after Gradle's test task"
     usage_error = r"^(?:> )?(Unknown command-line option '.+')"
@@ -41,6 +42,11 @@ class Gradle(Tool):
             needs_sockets=True,
             heap_files=(checkout / "gradle.properties", *scripts),
         )
+
+    def is_build_folder(self, folder: Path) -> bool:
+        """A module needs no build file of its own."""
+        has_its_layout = (folder / "tmp").is_dir() and (folder / "classes").is_dir()
+        return super().is_build_folder(folder) or (folder.name == "build" and has_its_layout)
 
     def starts_tests(self, program: str, arguments: Sequence[str]) -> bool:
         if "-m" in arguments:  # a dry run

@@ -47,6 +47,7 @@ class Maven(Tool):
     report_folders = ("target/surefire-reports/*.xml", "target/failsafe-reports/*.xml")
     option_variables = ("MAVEN_OPTS",)
     kept_files = ("dependency-reduced-pom.xml", ".flattened-pom.xml")
+    build_folders = ("target",)
     ignored_inputs = ("maven-wrapper.jar",)
     usage_error = (
         r"^(?:Unable to parse command line options: |\[ERROR\] (?=Unknown lifecycle phase))([^.\n]+)"

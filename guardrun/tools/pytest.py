@@ -1,9 +1,13 @@
 """pytest."""
 
+import base64
+import hashlib
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from guardrun.config.home import xdg_home
 from guardrun.errors import Refusal
 from guardrun.tools.commands import has_option, with_previous
 from guardrun.tools.tool import REPORT_FILE, Chosen, Probing, Setup, Tool, Wanted, text_of
@@ -23,6 +27,8 @@ class Pytest(Tool):
     path_variables = ("PYTHONPATH",)
     kept_files = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock", "*.egg-info/*", "*.pyc")
     ignored_inputs = ("_version.py", "local_settings.py")
+    build_folders = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox")
+    other_programs = r"python[\d.]*|pypy3?|tox|nox|uv|poetry|pdm|hatch|coverage|mypy|ruff|django-admin"
     how_to_get_a_report = "pytest writes a report only with --junitxml=FILE."
     usage_error = (
         r"^(?:.+: error: (?=.*\n  inifile:)"
@@ -43,6 +49,15 @@ class Pytest(Tool):
         folders = ["python", "python/redirecting"] if probing.has_other_checkouts else ["python"]
         return {"PYTHONPATH": ":".join(str(probing.folder / name) for name in folders)}
 
+    def environments(
+        self, environment: Mapping[str, str], cwd: Path, programs: Collection[str]
+    ) -> dict[str, Path]:
+        names = ("UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV")
+        found = {name: Path(value) for name in names if (value := environment.get(name, "")).startswith("/")}
+        if "poetry" in programs and "VIRTUAL_ENV" not in found and (own := _of_poetry(environment, cwd)):
+            found["VIRTUAL_ENV"] = own
+        return found
+
     def narrowed(self, arguments: Sequence[str], wanted: Wanted) -> list[str]:
         kept = []
         roots = _up_to(wanted.checkout, wanted.cwd)
@@ -54,6 +69,20 @@ class Pytest(Tool):
             else:
                 kept.append(word)
         return [*kept, *dict.fromkeys(_node_id(test, roots, wanted.cwd) for test in wanted.tests)]
+
+
+def _of_poetry(environment: Mapping[str, str], cwd: Path) -> Path | None:
+    """Poetry names an environment after its project's path, so it would find none for a workspace."""
+    project = next((one for one in (cwd, *cwd.parents) if (one / "pyproject.toml").is_file()), None)
+    if project is None or (project / ".venv").is_dir():
+        return None
+    cache = (
+        environment.get("POETRY_CACHE_DIR") or xdg_home("XDG_CACHE_HOME", ".cache", environment) / "pypoetry"
+    )
+    folder = Path(environment.get("POETRY_VIRTUALENVS_PATH") or f"{cache}/virtualenvs")
+    key = base64.urlsafe_b64encode(hashlib.sha256(bytes(project.resolve())).digest()).decode()[:8]
+    chosen = re.search(rf'{key}"?\]\s*minor = "([\d.]+)"', text_of(folder / "envs.toml"))
+    return max(folder.glob(f"*-{key}-py{chosen[1] if chosen else '*'}"), key=os.path.getmtime, default=None)
 
 
 def _up_to(top: Path, path: Path) -> list[Path]:

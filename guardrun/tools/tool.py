@@ -1,6 +1,6 @@
 """All that guardrun can know of a build tool. Every part has a default, so a tool states only what it has."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -72,6 +72,8 @@ class Tool:
     path_variables: tuple[str, ...] = ()  # the same for lists of folders
     kept_files: tuple[str, ...] = ()  # patterns for the tracked files that it keeps up to date itself
     ignored_inputs: tuple[str, ...] = ()  # patterns for the names of ignored files and folders that it needs
+    build_folders: tuple[str, ...] = ()  # the names of those that it keeps in a module, and checks itself
+    other_programs = ""  # a pattern for those that may start it, beside its own in `PROGRAMS`
     how_to_get_a_report = ""
     how_to_run_again = ""  # tests that it takes to be up to date
     usage_error = (
@@ -111,6 +113,16 @@ class Tool:
     def own_output(self, environment: Mapping[str, str], cwd: Path, workspace: Path | None) -> dict[str, str]:
         """The variables that keep this tree's build apart from that of the repository's other checkouts."""
         return {}
+
+    def environments(
+        self, environment: Mapping[str, str], cwd: Path, programs: Collection[str]
+    ) -> dict[str, Path]:
+        """This folder's virtual environments, each with the variable that selects it."""
+        return {}
+
+    def is_build_folder(self, folder: Path) -> bool:
+        is_in_a_module = not self.build_files or self.is_used_in(folder.parent)
+        return folder.name in self.build_folders and is_in_a_module
 
     def instead_of_publishing(self, arguments: Sequence[str]) -> str | None:
         """What to do, if these would put its build where the user's own builds look for it."""

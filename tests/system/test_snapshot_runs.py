@@ -82,7 +82,7 @@ def test_a_workspace_is_nobody_elses_until_its_run_is_over(shop):
     assert (deleted["path"], os.path.exists(deleted["path"])) == (beside["source"]["workspace"], False)
 
     kill_all_watchers(first["pids"])
-    after = shop.run("test -e build && echo edited >code", *NO_REPORT)
+    after = shop.run("test -e build && echo edited >code", *NO_REPORT, "--caches", "build")
 
     assert (ending(after), after["source"]["changed_during_run"]) == (PASSED, True)
 
@@ -91,7 +91,7 @@ def test_the_next_run_in_line_gets_the_warm_workspace(shop):
     last_look = '[[ "$*" = *diff-files\\ --quiet* ]] && touch "$BOX/work/second" && read -t 50 <>"$BOX/gate"'
     first = shop.start("mkdir build; hold", *NO_REPORT, env=git_that_first(shop, last_look))
     shop.holding()
-    second = shop.start("test -e build", *NO_REPORT)
+    second = shop.start("test -e build", *NO_REPORT, "--caches", "build")
     shop.waiting("heavy lock")
     shop.release()
     wait_for((shop / "second").exists)  # the first has given up its turn, and still has its workspace

@@ -227,7 +227,7 @@ def test_ignored_inputs_are_held_to_the_floor(box):
 )
 def test_build_output_goes_with_any_file_that_it_could_be_made_of(box, gone, is_warm):
     box.commit(**{".gitignore": "build", gone: "<testsuite/>"})
-    flags = "--snapshot", "--no-report", "--caches", "~/cache/{cwd_slug}"
+    flags = "--snapshot", "--no-report", "--caches", "~/cache/{cwd_slug}", "--caches", "build"
     box.run("mkdir -p build ~/cache/${PWD//\\//_}; touch build/old", *flags)
     (box / gone).unlink()
     record = box.run("test -e build/old", *flags)

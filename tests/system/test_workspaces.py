@@ -1,6 +1,5 @@
 """What a workspace looks like to a job, what it keeps between runs, and when it is removed."""
 
-import os
 import shutil
 
 import pytest
@@ -67,7 +66,7 @@ def test_ignored_paths_are_linked_while_they_are_asked_for(shop, box):
 
     assert (workspace / "build").readlink() == box / "build"
     assert shop.sh("git status --porcelain", workspace) == ""
-    assert not os.path.lexists(shop.copy() / "build")
+    assert not (shop.copy() / "build").is_symlink()
     assert box.read("build/tool") == "x\n"
     assert "src is not ignored" in shop.refusal(snapshot_link=("src",))
 

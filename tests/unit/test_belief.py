@@ -12,7 +12,7 @@ from guardrun.api.requests import Draft, Plan
 from guardrun.api.reuse import reusable_run
 from guardrun.api.tests import compare_runs
 from guardrun.errors import Refusal
-from guardrun.model import DoubtKind, HungTest, Outcome, Reason, Role, Round, Source, Verdict
+from guardrun.model import DoubtKind, HungTest, Outcome, Role, Round, Source, Verdict
 from guardrun.results.believed import believed_rounds, is_in_parts
 from guardrun.results.flaky import find_flaky
 from guardrun.results.history import histories, known_failures
@@ -98,7 +98,7 @@ def test_a_part_that_was_killed_can_be_continued_if_none_of_its_tests_has_failed
 def test_a_stopped_round_is_believed_only_if_it_knows_that_it_is_unfinished(shelf):
     def is_believed(tests):
         run = store_run(
-            shelf, tests, lambda one: one._replace(outcome=Outcome.INTERRUPTED, reason=Reason.TIMEOUT)
+            shelf, tests, lambda one: one._replace(outcome=Outcome.INTERRUPTED, verdict=Verdict.NONE)
         )
         return bool(believed_rounds(run.record))
 

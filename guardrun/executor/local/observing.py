@@ -1,11 +1,13 @@
 """Observes a round whose processes are gone, and stores its tests. It judges nothing."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from guardrun.checkout.workspaces import has_products
 from guardrun.config.checkouts import worktrees_beside
 from guardrun.config.units import MIB
 from guardrun.errors import explain
@@ -75,7 +77,9 @@ def observe(claimed: ClaimedRun, step: Step, selection: Selection | None, witnes
             hung=_hung_tests(claimed, journal.breach.reason, seen.table or Table(), hearing.lingering)
         )
     if seen.has_failed:
-        seen = seen._replace(output=_last_output(claimed), small_disk=_small_disk(request))
+        seen = seen._replace(
+            output=_last_output(claimed), small_disk=_small_disk(request), left_out=_left_out(request, step)
+        )
     return seen._replace(
         foreign_code=_foreign_code(request, hearing),
         has_fewer_tests=_has_fewer_tests(claimed, seen),
@@ -169,6 +173,14 @@ def _last_output(claimed: ClaimedRun) -> str:
 def matching_line(pattern: str, output: str) -> str | None:
     lines = (line[:SEARCHED_LINE] for line in uncoloured(output).splitlines())
     return next((line.strip()[:KEPT_LINE] for line in lines if re.search(pattern, line)), None)
+
+
+def _left_out(request: Request, step: Step) -> tuple[str, ...]:
+    """What the job has made for itself is not missing."""
+    if not (snapshot := request.snapshot):
+        return ()
+    names = snapshot.lacking(with_products=has_products(request, step.source or snapshot.tested))
+    return tuple(name for name in names if not os.path.lexists(request.checkout / name))
 
 
 def _small_disk(request: Request) -> str | None:

@@ -18,7 +18,7 @@ from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.other_checkouts import OtherCheckouts
 from guardrun.checkout.repository import BelowFloor
 from guardrun.checkout.source import GIT_SECONDS, UNREADABLE, Period, job_period, read_checkout
-from guardrun.checkout.workspaces import SnapshotCheckout
+from guardrun.checkout.workspaces import SnapshotCheckout, has_products
 from guardrun.errors import Refusal, explain
 from guardrun.experiments.steps import Step
 from guardrun.host.deadline import Deadline
@@ -115,7 +115,12 @@ class RoundSources:
                 snapshot.source._replace(workspace=str(self._workspace.path), changed_since_submission=False)
             )
         source = step.source or snapshot.tested
-        self.other_checkouts = OtherCheckouts(self._asked, self._workspace.path, claimed.environment)
+        self.other_checkouts = OtherCheckouts(
+            self._asked,
+            self._workspace.path,
+            claimed.environment,
+            has_products=has_products(self._asked, source),
+        )
         self.is_cold = step.is_cold or not self._workspace.whole_marker.exists()
         if self._checked_out.get(step.workspace_kind) == source and not step.is_cold:
             return None

@@ -47,7 +47,7 @@ def order_for(asked: Request, environment: Mapping[str, str], files: Mapping[str
         experiment=asked.experiment,
         selection=asked.selection,
         earlier=asked.earlier,
-        snapshot=asked.snapshot._replace(repository=far_name(asked.snapshot.repository), inputs=(), notes=()),
+        snapshot=asked.snapshot._replace(repository=far_name(asked.snapshot.repository), notes=()),
         origins={name: origin for name, origin in asked.origins.items() if name in names},
     )
     variables = {name: environment[name] for name in asked.settings.remote_env if name in environment}
