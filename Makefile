@@ -3,7 +3,7 @@ VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-long test-crashes test-bare-kernel test-tools test-agents test-remote test-systemd lint chaos bench
+.PHONY: demo test test-long test-crashes test-bare-kernel test-tools test-versions test-agents test-remote test-systemd lint chaos bench
 
 demo: $(VENV)/has-guardrun
 	@examples/demo.bash
@@ -27,6 +27,10 @@ test-bare-kernel: $(VENV)/has-test-tools
 # Real build tools, other JDKs and another Python, which are installed under build/tools.
 test-tools: $(VENV)/has-tools $(addprefix build/tools/,gradle go nextest jdk8 jdk25 python3.14 $(if $(shell command -v cargo),,rust))
 	$(VENV)/bin/pytest --numprocesses 2 --dist worksteal tests/tools $(ARGS)
+
+# The probes again, in the oldest or the newest version of each tool, whichever the usual one is not.
+test-versions: $(VENV)/has-tools $(addprefix build/tools/,go $(addsuffix -other,gradle go node python))
+	OTHER_VERSIONS=1 $(VENV)/bin/pytest --numprocesses 2 --dist worksteal tests/tools/test_invisible.py -k 'not maven and not cargo' $(ARGS)
 
 test-agents: $(VENV)/has-tools
 	$(VENV)/bin/pytest tests/agents $(ARGS)
@@ -52,7 +56,7 @@ bench: $(VENV)/has-guardrun
 # Each target installs only what it needs.
 $(VENV)/has-test-tools: EXTRA = [test]
 $(VENV)/has-tools: EXTRA = [dev]
-$(addprefix $(VENV)/has-,guardrun test-tools tools): pyproject.toml hatch_build.py guardrun/native/clamp.c $(wildcard guardrun/tools/probes/junit/*)
+$(addprefix $(VENV)/has-,guardrun test-tools tools): pyproject.toml hatch_build.py guardrun/native/clamp.c $(wildcard guardrun/tools/probes/jvm/*)
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) --editable '.$(EXTRA)'
 	@touch $@
@@ -64,5 +68,9 @@ build/tools/nextest: PACKAGES = cargo-nextest
 build/tools/jdk8: PACKAGES = openjdk=8
 build/tools/jdk25: PACKAGES = openjdk=25
 build/tools/python3.14: PACKAGES = python=3.14 pip
+build/tools/gradle-other: PACKAGES = 'gradle<8.5'
+build/tools/go-other: PACKAGES = go-nocgo=1.21
+build/tools/node-other: PACKAGES = nodejs=24
+build/tools/python-other: PACKAGES = python=3.8 pip pytest=7 pytest-cov pytest-rerunfailures pytest-xdist django
 build/tools/%:
 	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge $(PACKAGES) >/dev/null

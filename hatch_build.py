@@ -1,4 +1,4 @@
-"""Compiles the JVM agent of jvm_mode clamp, and the JUnit probe. Without its compiler, each is left out."""
+"""Compiles the JVM agent of jvm_mode clamp, and the JVM probes. Without its compiler, each is left out."""
 
 import os
 import re
@@ -15,13 +15,20 @@ from packaging.tags import platform_tags
 
 AGENT_SOURCE = "guardrun/native/clamp.c"
 AGENT = "guardrun/native/clamp.so"
-PROBE_SOURCES = "guardrun/tools/probes/junit"
-PROBE = "guardrun/tools/probes/junit-probe.jar"
-SERVICES = {"TestExecutionListener": "guardrun.Listener", "PostDiscoveryFilter": "guardrun.Selector"}
+PROBES = "guardrun/tools/probes"
+# Each jar, with its files beside the classes. A class that needs a test framework is among the listeners.
+JARS = {
+    "agent.jar": {"META-INF/MANIFEST.MF": "Premain-Class: guardrun.Agent\nBoot-Class-Path: agent.jar\n"},
+    "listeners.jar": {
+        "META-INF/services/org.junit.platform.launcher.TestExecutionListener": "guardrun.PlatformListener",
+        "META-INF/services/org.junit.platform.launcher.PostDiscoveryFilter": "guardrun.PlatformFilter",
+        "META-INF/services/org.testng.ITestNGListener": "guardrun.TestNgListener",
+    },
+}
 
 
 class CompilingHook(BuildHookInterface):
-    """Puts the two files into a wheel, or beside their sources for an editable install."""
+    """Puts those files into a wheel, or beside their sources for an editable install."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._workspace = TemporaryDirectory()
@@ -38,7 +45,8 @@ class CompilingHook(BuildHookInterface):
                 build_data["force_include"][str(made)] = name
             return True
 
-        build(PROBE, self._compile_probe, "JUnit's tests will not be selected by id")
+        for jar in JARS:
+            build(f"{PROBES}/{jar}", self._make_jar, "the tests of Maven and Gradle will not be followed")
         if build(AGENT, self._compile_agent, "jvm_mode clamp will not be available") and not is_editable:
             # The library suits any Python, but only a machine like this one.
             platform = next(tag for tag in platform_tags() if not tag.startswith(("manylinux", "musllinux")))
@@ -50,21 +58,24 @@ class CompilingHook(BuildHookInterface):
             [*compiler, "-shared", "-fPIC", "-O2", "-o", library, AGENT_SOURCE], cwd=self.root, check=True
         )
 
-    def _compile_probe(self, jar: Path) -> None:
-        sources, classes = Path(self.root, PROBE_SOURCES), Path(self._workspace.name)
-        files = sorted(sources.glob("*.java"))
-        for package, declaration, name in re.findall(
-            r"(?m)^([\w.]+): (\w+ (\w+).*)", (sources / "api.txt").read_text()
-        ):
-            files.append(classes / f"{name}.java")
-            files[-1].write_text(f"package org.junit.platform.{package}; public {declaration}")
-        options = "-source", "8", "-target", "8", "-Xlint:-options"
-        subprocess.run([os.environ.get("JAVAC") or "javac", *options, "-d", classes, *files], check=True)
+    def _make_jar(self, jar: Path) -> None:
+        if not (classes := Path(self._workspace.name, "guardrun")).exists():
+            self._compile_probes(classes.parent)
         with ZipFile(jar, "w") as archive:
-            for file in sorted(classes.glob("guardrun/*.class")):
-                archive.write(file, file.relative_to(classes))
-            for service, provider in SERVICES.items():
-                archive.writestr(f"META-INF/services/org.junit.platform.launcher.{service}", provider)
+            for name, text in JARS[jar.name].items():
+                archive.writestr(name, text)
+            for file in sorted(classes.glob("*.class")):
+                if file.name.startswith(("Platform", "TestNg")) == (jar.name == "listeners.jar"):
+                    archive.write(file, f"guardrun/{file.name}")
+
+    def _compile_probes(self, folder: Path) -> None:
+        sources = Path(self.root, PROBES, "jvm")
+        files, api = sorted(sources.glob("*.java")), (sources / "api.txt").read_text()
+        for package, declaration, name in re.findall(r"(?m)^([\w.]+): (\w+ (\w+).*)", api):
+            files.append(folder / f"{name}.java")
+            files[-1].write_text(f"package {package}; public {declaration}")
+        options = "-source", "8", "-target", "8", "-Xlint:-options"
+        subprocess.run([os.environ.get("JAVAC") or "javac", *options, "-d", folder, *files], check=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._workspace.cleanup()

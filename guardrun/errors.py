@@ -13,11 +13,11 @@ class Refusal(Exception):
         self.exit_code = exit_code
 
 
-def suggestion(name: str, valid: Iterable[str]) -> str:
+def suggestion(name: str, valid: Iterable[str], likeness: float = 0.5) -> str:
     """A sentence offering the valid name nearest to a mistyped one, or nothing."""
     from difflib import get_close_matches
 
-    nearest = get_close_matches(name, list(valid), n=1, cutoff=0.5)
+    nearest = get_close_matches(name, list(valid), n=1, cutoff=likeness)
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 

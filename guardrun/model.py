@@ -443,6 +443,15 @@ class Shard(NamedTuple):
     batch: str = ""
 
 
+class Runner(NamedTuple):
+    """A test runner that guardrun has seen in a job, or has expected there."""
+
+    name: JobText
+    heard: bool
+    selects: bool = False
+    why: JobText | None = None  # it was not heard
+
+
 class Ending(NamedTuple):
     """How a round or a whole run ended. `results.judge` gives it its verdict."""
 
@@ -458,6 +467,7 @@ class Ending(NamedTuple):
     evidence: Evidence | None = None
     hung: tuple[HungTest, ...] = ()
     cut_off: tuple[JobText, ...] = ()  # the tests that had started, and have no result
+    runners: tuple[Runner, ...] | None = None
     cancelled_on_purpose: bool = False  # with Ctrl-C or `guardrun cancel`, and not by a shutdown
 
     @property
@@ -547,6 +557,7 @@ class Usage(NamedTuple):
     oom_kills: int | None = None  # rise of the cgroup's counter during the run
     log_bytes: int | None = None
     log_dropped: int | None = None
+    cpu_wait_seconds: float | None = None  # for which its threads were ready to run, and had no CPU
 
 
 class Jvm(NamedTuple):

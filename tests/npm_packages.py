@@ -10,6 +10,7 @@ from filelock import FileLock
 VERSIONS = {
     "agents": {"@modelcontextprotocol/sdk": "1.32.3", "@openai/codex": "0.177.3"},
     "js": {"jest": "29.7.0", "vitest": "4.1.12"},
+    "js-other": {"jest": "30.5.2", "vitest": "3.2.7"},
 }
 
 

@@ -17,6 +17,8 @@ from guardrun.errors import Refusal
 from guardrun.host.caller import Caller
 from guardrun.model import Record
 from guardrun.store import accepting, batches
+from guardrun.tools.runners import expected_in
+from guardrun.tools.scripts import read_ahead
 
 
 class Batch(NamedTuple):
@@ -82,7 +84,8 @@ def _sharing_snapshots(jobs: list[Job], plans: list[Plan]) -> Iterator[Plan]:
             and "snapshot" not in request.origins
             and in_place.isdisjoint(job.after)
         )
-        if is_free and is_test_run(request, has_tests=request.command in commands):
+        has_tests = request.command in commands or bool(expected_in(read_ahead(request.command, request.cwd)))
+        if is_free and is_test_run(request, has_tests=has_tests):
             request = request._replace(settings=request.settings._replace(snapshot=True))
         if not requests.wants_snapshot(request):
             in_place.add(request.name)

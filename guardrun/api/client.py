@@ -15,6 +15,7 @@ from guardrun.api.shards import submit_shards
 from guardrun.api.status import Live, Observer, Status
 from guardrun.api.submit import submit
 from guardrun.api.suites import all_wholes, find_whole
+from guardrun.api.verdict import Answer, known_verdict
 from guardrun.config.kinds import mismatch
 from guardrun.config.layers import as_toml
 from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS, Options
@@ -101,6 +102,10 @@ class Client:
         asked = options._replace(failed=failed, unfinished=unfinished)
         context, draft = plan_rerun(self._context(settings, submitted=True), run, asked)
         return submit(context, self._caller(), draft).record
+
+    def verdict(self, command: Command, **settings: Any) -> Answer:
+        """What earlier runs say of the command on the files that are here now, as `guardrun verdict` does."""
+        return known_verdict(self._context(settings), _words(command))
 
     def record(self, run: str, **settings: Any) -> Record:
         return find_whole(self._context(settings, lenient=True), run)[1]

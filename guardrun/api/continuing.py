@@ -1,6 +1,6 @@
 """What a run takes over from an earlier one, for `rerun --unfinished` and `rerun --triage`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -10,10 +10,12 @@ from guardrun.api.requests import Draft
 from guardrun.api.suites import suite_of
 from guardrun.checkout.changes import changes_between, may_change
 from guardrun.checkout.git import Git
-from guardrun.checkout.source import GIT_SECONDS, job_period, read_checkout
+from guardrun.checkout.ignored import ignored_changes, ignored_in
+from guardrun.checkout.source import GIT_SECONDS, job_period, read_checkout, read_status
+from guardrun.config.variables import deciding_variables, fingerprint_of
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
-from guardrun.model import Outcome, Record, Role, Round, Source, Verdict
+from guardrun.model import Outcome, Record, Role, Round, Source, Verdict, epoch
 from guardrun.results.believed import believed, rounds_of, suite_table
 from guardrun.results.parts import OF_THE_SUITE, are_results_sound, whole
 from guardrun.results.table import Status, Table
@@ -65,6 +67,11 @@ def _why_gone(context: Context, run: Run, record: Record) -> str | None:
     # A commit may have made tracked files of them, which changes nothing.
     if now.source.untracked != source.untracked and now.source.fingerprint == source.fingerprint:
         return "its untracked files have changed since"
+    ignored = ignored_in(git, read_status(git, context.store.path, with_ignored=True), request.settings)
+    ended, earlier = epoch(record.finished_at or record.queued_at), then.left.ignored if then.left else ()
+    touched = ignored_changes(ignored, checkout, request.settings, earlier, ended)
+    if changed := [name for name in touched if not may_change(name, request)]:
+        return f"the ignored {listed(changed, 3)} changed since"
     return None
 
 
@@ -99,7 +106,9 @@ def unfinished_of(
             raise Refusal(f"The list of tests of run {run.id} was not kept. Run the whole suite again.")
     table = suite_table(context.store, record)
     nothing_left = f"Run {run.id} has no test left to run. `guardrun rerun {run.id}` runs them all again."
-    if not table.outstanding and record.outcome is Outcome.COMPLETED:
+    if not table.outstanding and (
+        record.outcome is Outcome.COMPLETED or (table.takes_ids and not table.has_more)
+    ):
         raise Refusal(nothing_left)
     if (
         record.doubts is None
@@ -145,7 +154,11 @@ def full_runs(context: Context, request: Request) -> Iterator[tuple[Run, Record,
     for run in islice(context.store.runs(newest_first=True), LOOK_BACK_RUNS):
         with suppress(Refusal, OSError):
             record = run.record()
-            if record.lane != request.settings.lane or not record.tests or record.tests.partial:
+            if (
+                record.lane != request.settings.lane
+                or not record.tests
+                or record.outcome is not Outcome.COMPLETED
+            ):
                 continue
             theirs = run.request()
             if theirs.job_key.suite != request.job_key.suite or theirs.experiment.rounds > 1:
@@ -158,5 +171,27 @@ def full_runs(context: Context, request: Request) -> Iterator[tuple[Run, Record,
             else:
                 table = suite_table(context.store, record)
             table = believed(table, record.ending) if record.ending else Table()
-            if record.verdict is not Verdict.NONE and table.ran and not table.outstanding:
+            if table.ran and not table.outstanding and _is_whole(record, table):
                 yield run, record, table
+
+
+def _is_whole(record: Record, table: Table) -> bool:
+    """After a failure, many a tool never comes to its other tests."""
+    if record.verdict is not Verdict.PASS:
+        return (
+            record.verdict is Verdict.FAIL and all(test.id for test in table.results) and not table.has_more
+        )
+    # The tests of a runner that is not heard run in each part.
+    has_unheard = record.ending and not all(one.heard for one in record.ending.runners or ())
+    return not (record.tests and record.tests.partial) or bool(has_unheard and table.takes_ids)
+
+
+def variables_of(run: Run, environment: Mapping[str, str]) -> dict[str, str]:
+    """Returns those that the run's job had. A caller with the very same ones can stand in for them."""
+    own = deciding_variables({**environment, **(run.batch_variables() or {})})
+    if (kept := run.kept_variables()) is None and fingerprint_of(own) != run.request().environment:
+        raise Refusal(
+            f"The variables of run {run.id} were not kept, and yours are not known to be the same. "
+            "Go on from the shell that started it, or run the whole suite again."
+        )
+    return own if kept is None else kept

@@ -137,6 +137,12 @@ def reap(context: Context) -> list[Record]:
     return records
 
 
+def end_kept_daemons(context: Context) -> int:
+    from guardrun.executor.local.keeping import end_idle_daemons
+
+    return end_idle_daemons(context.store)
+
+
 def pause(context: Context, *, all_lanes: bool) -> list[str]:
     """Returns the lanes that are paused now."""
     with storing(context.store):

@@ -82,8 +82,8 @@ def _probes(context: Context) -> Iterator[Finding]:
         tools = [tool for tool in all_tools() if tool.hears]
         yield Finding("probes", Health.OK, f"tests are heard from {', '.join(tool.hears for tool in tools)}")
         if not (SOURCES / JAR).exists():
-            why = "it was installed without a JDK, so JUnit's tests are heard late and selected by name"
-            yield Finding("JUnit probe", Health.UNAVAILABLE, why, "install guardrun again with javac on PATH")
+            why = "it was installed without a JDK, so tests on the JVM are known only from reports"
+            yield Finding("JVM probe", Health.UNAVAILABLE, why, "install guardrun again with javac on PATH")
 
 
 def _trial_run(context: Context) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from guardrun.api.context import Context
 from guardrun.checkout.caches import check_caches
 from guardrun.config.options import Options
 from guardrun.config.units import MIB, local_time, size
+from guardrun.config.variables import deciding_variables, fingerprint_of, marks_of
 from guardrun.errors import Refusal, explain
 from guardrun.experiments import asked_for, design_of, needs_snapshot
 from guardrun.experiments.steps import Asked
@@ -23,7 +24,7 @@ from guardrun.host.lock import open_lock_file
 from guardrun.host.secrets import Secrets
 from guardrun.model import Round, Shard, Source
 from guardrun.store.request import Request, Submitted, lasting_variables
-from guardrun.store.run import BATCH_VARIABLES_FILE, PATCH_FILE, SELECTION_FILE
+from guardrun.store.run import BATCH_VARIABLES_FILE, MARKS_FILE, PATCH_FILE, SELECTION_FILE, VARIABLES_FILE
 from guardrun.store.snapshots import Snapshot
 from guardrun.store.source_history import CheckoutState
 from guardrun.supervisor.enforcement import required_but
@@ -44,6 +45,7 @@ class Draft(NamedTuple):
     # The rest comes from an earlier run.
     rerun_of: str | None = None
     continues: str | None = None
+    environment: Mapping[str, str] | None = None  # in place of the caller's variables
     snapshot: Snapshot | None = None
     earlier: Round | None = None  # what that run has found, which is this one's first round
     earlier_files: Mapping[str, bytes] = {}  # the tests of that round
@@ -76,7 +78,7 @@ def plan_of(
 ) -> Plan:
     if not draft.command:
         raise Refusal("There is no command to run. Put it last, as in `guardrun run -- scripts/test.bash`.")
-    caller = caller._replace(environment={**caller.environment, **draft.variables})
+    caller = caller._replace(environment=_environment(caller.environment, draft))
     place, settings, options, environment = context.place, context.settings, draft.options, caller.environment
     temp_dir = environment.get("TMPDIR")
     patches = [_read_patch(place.cwd, name) for name in options.prove]
@@ -109,12 +111,24 @@ def plan_of(
         release=__version__,
         origins={name: origin for name, origin in context.origins.items() if origin != "default"},
         variables=lasting_variables(environment),
+        environment=fingerprint_of(deciding := deciding_variables(environment)),
     )
     expected = 0 if draft.shard or request.goes_by_exit_code else settings.expect_tests
     experiment = asked_for(Asked(options, patches, expected, builds_on_a_run=draft.earlier is not None))
     request = request._replace(experiment=design_of(experiment))
     _check(request, environment)
-    return Plan(request, caller, _files_of(draft, [patch for _, patch in patches]), secrets=draft.secrets)
+    files = _files_of(draft, [patch for _, patch in patches])
+    files[MARKS_FILE] = codec.line(marks_of(deciding))
+    if draft.shard or draft.continues:  # it can be continued even if it never starts
+        files[VARIABLES_FILE] = codec.line(deciding)
+    return Plan(request, caller, files, secrets=draft.secrets)
+
+
+def _environment(callers: Mapping[str, str], draft: Draft) -> dict[str, str]:
+    if draft.environment is None:
+        return {**callers, **draft.variables}
+    deciding = deciding_variables(callers)
+    return {**{name: value for name, value in callers.items() if name not in deciding}, **draft.environment}
 
 
 def _fingerprint(variables: Mapping[str, str]) -> str | None:

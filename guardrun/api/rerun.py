@@ -4,12 +4,13 @@ from copy import copy
 
 from guardrun.api import history
 from guardrun.api.context import Context
-from guardrun.api.continuing import beginning_with, building_on, failure_of, unfinished_of
+from guardrun.api.continuing import beginning_with, building_on, failure_of, unfinished_of, variables_of
 from guardrun.api.requests import Draft
 from guardrun.config.options import Options
 from guardrun.config.resolve import Place
 from guardrun.config.settings import AUTO, DECLARED, Settings
 from guardrun.errors import Refusal
+from guardrun.executor.local.environment import without_injections
 from guardrun.model import Role
 from guardrun.results.believed import is_in_parts, rounds_of, suite_table
 from guardrun.results.table import Status
@@ -58,7 +59,9 @@ def _rerun_of(context: Context, run: Run, options: Options) -> tuple[Context, Dr
     if options.unfinished:
         draft = building_on(again, run, draft)._replace(continues=run.id, rerun_of=None, shard=earlier.shard)
         table, command, selection = unfinished_of(again, run, draft.selection)
-        return again, beginning_with(run, table, draft._replace(command=command, selection=selection))
+        variables = variables_of(run, without_injections(context.environment, nested=False))
+        draft = draft._replace(command=command, selection=selection, environment=variables)
+        return again, beginning_with(run, table, draft)
     if options.failed:
         command, selection = _only_failed(again, run, earlier)
         draft = draft._replace(command=command, selection=selection)

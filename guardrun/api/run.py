@@ -8,7 +8,7 @@ from guardrun.api import requests
 from guardrun.api.context import Context
 from guardrun.api.requests import Draft, Plan
 from guardrun.config.resolve import Inheritance
-from guardrun.config.variables import deciding_variables, fingerprint_of
+from guardrun.config.variables import fingerprint_of
 from guardrun.executor.local.environment import without_injections
 from guardrun.experiments import with_sources
 from guardrun.host.caller import Caller
@@ -62,8 +62,9 @@ def with_snapshot(plan: Plan, snapshots: "Snapshots") -> Plan:
     derive = partial(with_sources, plan.request.experiment)
     snapshot, experiment = snapshots.take(plan.request, derive)
     request = plan.request._replace(snapshot=snapshot, experiment=experiment)
-    variables = deciding_variables(plan.caller.environment)
-    request = request._replace(inputs=fingerprint_of(snapshot.tested.commit, snapshot.signature, variables))
+    request = request._replace(
+        inputs=fingerprint_of(snapshot.tested.commit, snapshot.signature, request.environment)
+    )
     return plan._replace(request=request, state=snapshots.states.get(snapshot.tested.commit))
 
 

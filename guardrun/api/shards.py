@@ -94,7 +94,6 @@ def _shares(context: Context, whole: Plan, count: int) -> tuple[list[Share], Sec
         )
     if len(found) < count:
         context.remark(
-            f"Its tests make only {counted(len(found), 'shard')}, since those that share a fixture stay "
-            "together."
+            f"Its tests make only {counted(len(found), 'shard')}, since a file or a class stays whole."
         )
     return found, run.secrets()

@@ -1,6 +1,7 @@
 """The unfinished runs and the machine around them. No finished run is opened."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,10 +17,13 @@ from guardrun.scheduler.estimates import Estimates
 from guardrun.scheduler.reading import Entry, Reading, Unreadable
 from guardrun.scheduler.wording import describe
 from guardrun.store import presence
+from guardrun.store.kept_daemons import KeptDaemon, kept_daemons
 from guardrun.store.phase import Phase, phase_of
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request, lasting_variables
 from guardrun.store.run import Damaged, Missing, Run
+
+CHECKED_SOURCES = 20
 
 
 class Live(NamedTuple):
@@ -33,6 +37,8 @@ class Live(NamedTuple):
     seconds_since_output: float | None = None
     waiting: Wait | None = None
     expected_seconds: float | None = None  # its whole duration, going by the same job's earlier runs
+    round: str | None = None  # which of several, and what it is for
+    source_changed: tuple[str, ...] = ()  # the first files whose change has cost a queued run its verdict
     # The rest is about the present round, and known only if its runner is heard.
     phase: str | None = None
     tests: Tests | None = None
@@ -69,6 +75,7 @@ class Status(NamedTuple):
     room: Room
     damaged: list[str]
     not_listed: int = 0  # queued runs
+    kept_daemons: Sequence[KeptDaemon] = ()
 
 
 class Observer:
@@ -92,6 +99,7 @@ class Observer:
         now, so_far = time.time(), run.tests_so_far() if record.state is State.RUNNING else None
         return live._replace(
             **(so_far._asdict() if so_far else {}),
+            round=status.round,
             waiting=status.waiting,
             waiting_for=status.waiting_for,
             seconds_left=status.ends_at and round(max(0, status.ends_at - now), 1),
@@ -148,7 +156,7 @@ def status(context: Context, most_queued: int | None = None) -> Status:
     return Status(
         as_of=timestamp(),
         running=[each for each in unfinished if each.record.state is State.RUNNING],
-        queued=[each for each in unfinished if each.record.state is State.QUEUED],
+        queued=_with_lost_verdicts(context, [one for one in unfinished if one.record.state is State.QUEUED]),
         lock_file=lock_file,
         lock_holder=holder,
         other_account=None if own_holder else other_account_using(lock_file, is_held=holder is not None),
@@ -157,7 +165,21 @@ def status(context: Context, most_queued: int | None = None) -> Status:
         room=measure_room(context, observer.reading),
         damaged=damaged,
         not_listed=len(left_out),
+        kept_daemons=kept_daemons(context.store),
     )
+
+
+def _with_lost_verdicts(context: Context, queued: list[Unfinished]) -> list[Unfinished]:
+    """Marks those of the first runs in line whose checkout no longer holds what was submitted."""
+    if not (first := [one.record.id for one in queued[:CHECKED_SOURCES] if one.record.source]):
+        return queued
+    from guardrun.api.waiting_source import changes_since_submission
+
+    changed = changes_since_submission(context, first)
+    return [
+        Unfinished(record, live._replace(source_changed=changed.get(record.id, ())))
+        for record, live in queued
+    ]
 
 
 def imagined_request(context: Context) -> Request:

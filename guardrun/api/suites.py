@@ -110,6 +110,6 @@ def _common_to(records: Sequence[Record], batch: str, table: Table) -> Record:
 def _ending_of(record: Record) -> Ending:
     assert record.ending and record.shard
     message = f"Shard {record.shard.number} of {record.shard.of}, run {record.id}: {record.message}"
-    if record.ending.was_stopped:
+    if record.can_continue or (record.ending.was_stopped and not record.tests):
         message += f" `guardrun rerun {record.id} --unfinished` completes it."
     return record.ending._replace(message=message)

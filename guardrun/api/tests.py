@@ -115,6 +115,8 @@ def failures_of(context: Context, reference: str, name: str) -> list[WholeFailur
         for number in rounds
     ]
     for test in map(run.secrets().masked_in, whole(tables).results):
+        if name == test.id and (named := [one for one in failures if one.failure.test == test.name]):
+            return named[:MOST_SHOWN]
         if is_named(test.name, name) and test.status is not Status.left_out:
             if test.status.is_failure:
                 raise Refusal(f"In run {run.id}, {test.name} has no stored failure.")

@@ -40,6 +40,7 @@ class SourceCheck(NamedTuple):
     changed: tuple[str, ...] = ()  # the files whose changes count
     when: str = ""
     has_moved: bool = False  # the head has changed, or any file of the source
+    is_content_the_same: bool = False  # as after a commit of what was there
     error: str | None = None  # why there was no look
 
 

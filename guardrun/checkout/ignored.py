@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import math
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,7 +17,7 @@ from guardrun.checkout.virtualenvs import is_virtual_environment, version_of_env
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.settings import Settings
 from guardrun.config.units import KIB, MIB
-from guardrun.host.folders import folder_signature
+from guardrun.host.folders import folder_signature, last_change
 from guardrun.tools import all_tools, builder_of
 
 MOST_COPIED = 256 * MIB
@@ -72,6 +73,32 @@ def ignored_in(git: Git, status: Status, settings: Settings) -> Ignored:
     files = {name: status for unit in units.values() for name, status in unit.items()}
     products = [top for top in units if top not in sorter.inputs]
     return Ignored(files, sorter.inputs, products, sorted(sorter.left_out))
+
+
+def ignored_changes(
+    ignored: Ignored, top: Path, settings: Settings, earlier: Iterable[str], since: float
+) -> dict[str, float]:
+    """Returns what has changed since then of all that a snapshot would take, each with when it did.
+
+    It goes by the files' own times, so that no run has to look at them all when it ends.
+    """
+    times = {name: one.st_ctime for name, one in ignored.files.items() if not stat.S_ISDIR(one.st_mode)}
+    # A folder's time tells of a file that has gone. Python's cache comes and goes with each use.
+    times |= {
+        name: one.st_ctime
+        for name, one in ignored.files.items()
+        if name not in times and not (top / name / "__pycache__").exists()
+    }
+    times |= {
+        name: last_change(top / name)
+        for name in (*ignored.inputs, *settings.snapshot_link)
+        if name not in times
+    }
+    for name in (name for name in earlier if not os.path.lexists(top / name)):
+        folders = (top / one for one in (Path(name), *Path(name).parents[:-1]))
+        if not any(builder_of(one) or one in settings.caches for one in folders):
+            times[name] = math.inf
+    return {name: changed for name, changed in times.items() if changed > since}
 
 
 def _tops(git: Git, status: Status) -> Iterator[str]:

@@ -20,6 +20,7 @@ from guardrun.store.request import Request, moved_text
 from guardrun.store.workspaces import environments_beside
 from guardrun.tools import all_tools
 from guardrun.tools.scripts import read_ahead
+from guardrun.tools.tool import PYTHON_FOLDER
 from guardrun.words import regex
 
 _SEARCH_PATHS = ("PYTHONPATH", "CLASSPATH", "NODE_PATH")
@@ -190,7 +191,7 @@ class OtherCheckouts:
             return
         is_isolated = bool({"-I", "-E"}.intersection(words[1:3]))
         folders = [] if is_isolated else variables.get("PYTHONPATH", "").split(":")
-        if "-S" in words[1:3] or any(folder.endswith("/python/redirecting") for folder in folders):
+        if "-S" in words[1:3] or any(folder.endswith(f"/{PYTHON_FOLDER}") for folder in folders):
             return
         first = {os.path.realpath(cwd / folder) for folder in folders if folder or "-m" in words[1:3]}
         program = cwd / words[0] if "/" in words[0] else shutil.which(words[0], path=variables.get("PATH"))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from guardrun import codec
 from guardrun.checkout.copies import Copies, Listing, Version
+from guardrun.checkout.files_key import with_key
 from guardrun.checkout.freezing import Freezer, check_no_secret_travels, check_untracked
 from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.ignored import Ignored, ignored_in
@@ -213,7 +214,7 @@ class _Taking:
             self._notes.append(
                 f"The snapshot holds {counted(len(names), 'untracked file')}: {listed(names, 3)}."
             )
-        self.state = state_of(self._git, status)
+        self.state = with_key(status, state_of(self._git, status))._replace(ignored=())
         assert self.state.source
         if self._request.is_remote:
             check_no_secret_travels(self._git.folder / name for name in self.state.untracked)

@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,7 @@ CLOCK_GRAIN = 0.01  # file times come from a coarse clock
 # Beyond these, an untracked file is told from its other versions by its size and time, and is not read.
 MOST_UNTRACKED_READ = 2000
 LARGEST_UNTRACKED_READ = MIB
+MOST_IGNORED_KEPT = 5000
 UNREADABLE = (GitError, OSError, Overdue)
 
 _STATUS = (
@@ -162,7 +163,7 @@ def state_of(git: Git, status: Status, job_ran: Period | None = None) -> Checkou
         branch=status.branch,
         untracked=_untracked_fingerprint(status.folder, untracked, job_ran),
     )
-    return CheckoutState(status.head, edits, untracked, source)
+    return CheckoutState(status.head, edits, untracked, source, tuple(status.ignored[:MOST_IGNORED_KEPT]))
 
 
 def _version(path: Path, *, may_read: bool) -> str:
@@ -195,6 +196,7 @@ def read_checkout(
     environment: Mapping[str, str],
     state_dir: Path | None = None,
     job_ran: Period | None = None,
+    then: Callable[[Status, CheckoutState, Period | None], CheckoutState] | None = None,
 ) -> CheckoutState | None:
     """None if it is no git checkout. Raises one of `UNREADABLE` if git fails or the mount hangs."""
     deadline = Deadline(GIT_SECONDS, waiting_for="git status")
@@ -203,7 +205,9 @@ def read_checkout(
         if not is_checkout(checkout):
             return None
         git = Git.in_checkout(checkout, environment, deadline)
-        return state_of(git, read_status(git, state_dir), job_ran)
+        status = read_status(git, state_dir, with_ignored=job_ran is not None)
+        state = state_of(git, status, job_ran)
+        return then(status, state, job_ran) if then else state
 
     # A little longer, so that a slow git is killed before this gives up on the thread that waits for it.
     return Deadline(GIT_SECONDS + 2, waiting_for=f"the checkout {checkout}").call(read)

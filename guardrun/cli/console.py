@@ -12,6 +12,12 @@ def emit(*lines: str) -> None:
     emit_bytes("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
 
 
+def emit_for_reading(*lines: str, may_wrap: bool = True) -> None:
+    from guardrun.views.terminal import shown_on
+
+    emit(*(shown_on(1, line, may_wrap=may_wrap) for line in lines))
+
+
 def emit_json(value: object) -> None:
     from guardrun import codec
 
@@ -19,7 +25,8 @@ def emit_json(value: object) -> None:
 
 
 def say(text: str) -> None:
+    from guardrun.views.terminal import shown_on
     from guardrun.words import plain
 
     with suppress(OSError):
-        emit_bytes(f"guardrun: {plain(text)}\n".encode(), 2)
+        emit_bytes(shown_on(2, f"guardrun: {plain(text)}").encode() + b"\n", 2)

@@ -36,6 +36,7 @@ COMMANDS = {
     },
     "Tests": {
         "count": "judge test reports from anywhere, such as CI's",
+        "verdict": "say whether a command has passed on the files that are here now",
         "compare": "say which failures of a run are new beside another's",
         "tests": "show each test's history in your lane",
     },
@@ -56,6 +57,8 @@ COMMANDS = {
     },
 }
 HIDDEN = ("internal", "far")  # guardrun starts these itself
+_IN_OTHER_TOOLS = {"stop": "cancel", "kill": "cancel", "ls": "list", "ps": "status", "retry": "rerun"}
+_START_RUNS = ("run", "submit", "rerun")
 SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
 
 
@@ -93,23 +96,43 @@ def _run(words: list[str]) -> int:
         return 0 if words else REFUSED
     name = words[0]
     if name not in (*SUMMARIES, *HIDDEN):
-        usage = " Options go after the command; `guardrun --help` lists the commands."
-        raise Refusal(f"There is no command {name!r}.{suggestion(name, SUMMARIES) or usage}")
+        raise Refusal(f"There is no command {name!r}.{_advice_on_command(words)}")
+    parser, module = parser_of(name)
+    arguments, unknown = parser.parse_known_args(words[1:])
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        raise Refusal(f"{name} does not take {flag}.{_advice_on_flag(flag, name)}")
+    return int(module.main(arguments))
+
+
+def parser_of(name: str) -> tuple[Parser, ModuleType]:
     parser = Parser(
         f"guardrun {name}",
         allow_abbrev=False,
         add_help=False,
         formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=HELP_WIDTH),
     )
-    parser.add_argument("-h", "--help", action=_Help, nargs=0, help="show this help")
-    parser.add_argument("--help-all", action=_Help, nargs=0, help=argparse.SUPPRESS)
-    module = configure(parser, name)
-    arguments, unknown = parser.parse_known_args(words[1:])
-    if unknown:
-        word = unknown[0].partition("=")[0]
-        hint = suggestion(word, parser._option_string_actions) or f" See `guardrun {name} --help`."
-        raise Refusal(f"{name} does not take {word}.{hint}")
-    return int(module.main(arguments))
+    parser.add_argument("-h", "--help", action=_Help, nargs=0, help="show help: -h in short, --help in full")
+    return parser, configure(parser, name)
+
+
+def _advice_on_command(words: list[str]) -> str:
+    import shlex
+
+    name = _IN_OTHER_TOOLS.get(words[0], words[0])
+    if name.startswith("-"):
+        return " Options go after the command; `guardrun --help` lists the commands."
+    as_a_job = (
+        f" To guard it, use `guardrun run -- {shlex.join(words)}`; `guardrun --help` lists the commands."
+    )
+    return suggestion(name, SUMMARIES, likeness=0.75) or as_a_job
+
+
+def _advice_on_flag(flag: str, name: str) -> str:
+    for other in _START_RUNS if name in _START_RUNS else ():
+        if flag in parser_of(other)[0]._option_string_actions:
+            return f" `guardrun {other}` does."
+    return suggestion(flag, parser_of(name)[0]._option_string_actions) or f" See `guardrun {name} --help`."
 
 
 class _HelpShown(Exception):
@@ -117,13 +140,15 @@ class _HelpShown(Exception):
 
 
 class _Help(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: object, values: object, flag: str | None = None
+    ) -> NoReturn:
         from guardrun.cli.flags import hide_uncommon
 
-        is_shortened = "--help-all" not in self.option_strings and hide_uncommon(parser)
+        is_shortened = flag == "-h" and hide_uncommon(parser)
         emit(parser.format_help().rstrip())
         if is_shortened:
-            emit("", f"These are the common flags. `{parser.prog} --help-all` lists them all.")
+            emit("", f"These are the common options. `{parser.prog} --help` lists them all.")
         raise _HelpShown
 
 

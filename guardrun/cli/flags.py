@@ -11,12 +11,8 @@ from guardrun.config.settings import DECLARED, GROUPS, flag_for
 
 SETTING = "setting:"
 RUN_MEANING = "an id, a name, or last for your lane's newest"
-# --help shows these of a long list of flags, and --help-all the rest too.
-COMMON = {
-    *("name", "key", "after", "at", "until", "repeat", "against", "fail_first", "ref", "reuse", "triage"),
-    *("shards", "keep_going", "lane", "slots", "priority", "timeout", "stall", "memory", "jvm_heap"),
-    *("jvm_mode", "disk_floor", "report", "snapshot", "on", "test_timeout", "fail_fast"),
-}
+# -h shows these of a long list of options.
+COMMON = {"name", "after", "shards", "repeat", "against", "triage", "timeout", "memory", "report", "snapshot"}
 
 
 def typed(kind: Kind) -> Callable[[str], Any]:
@@ -69,6 +65,9 @@ def hide_uncommon(parser: argparse.ArgumentParser) -> bool:
     """Leave the rarer settings and options out of a long help. False if there are none to leave out."""
     if not {action.dest.removeprefix(SETTING) for action in parser._actions}.issuperset(DECLARED):
         return False
+    for group in parser._action_groups[2:]:  # so few need no headings
+        parser._optionals._group_actions += group._group_actions
+        group._group_actions = []
     for action in parser._actions:
         name = action.dest.removeprefix(SETTING)
         if name in (*DECLARED, *OPTIONS, "config") and name not in COMMON:
@@ -99,9 +98,13 @@ def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
 
 
 def add_job(parser: argparse.ArgumentParser, *, submitted: bool) -> None:
-    parser.usage = "%(prog)s [options] [--] COMMAND [ARGUMENT ...]"
     add_options(parser, [name for name in OPTIONS if submitted or name not in ONLY_WHEN_SUBMITTED])
     add_all_settings(parser)
+    add_command(parser)
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] [--] COMMAND [ARGUMENT ...]"
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 

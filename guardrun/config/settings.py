@@ -159,6 +159,8 @@ class Settings(NamedTuple):
     cgroup_path: Path | None = setting(
         None, optional(PATH), MEMORY, "read the enclosing cgroup's limit and usage from this directory",
         derived="found from /proc")
+    cpus: int | None = setting(
+        None, optional(kinds.count(1, 4096)), MEMORY, "let the job use only this many CPUs")
 
     jvm_heap: int = setting(
         768 * MIB, kinds.size(8 * MIB), JVM, "give this heap to a JVM that asks for none", inherited=True)
@@ -176,6 +178,8 @@ class Settings(NamedTuple):
     isolate_daemons: bool = setting(
         True, BOOLEAN, JVM, "keep Gradle, Kotlin, mvnd and sbt 1 from using a daemon outside the run",
         inherited=True)
+    keep_daemon: float | None = setting(
+        None, optional(DEADLINE), JVM, "keep a run's Gradle daemon warm for this long, for the next run")
 
     snapshot: bool = setting(
         False, BOOLEAN, SOURCE, "test a copy of the checkout as it is now, so that you can go on editing")

@@ -46,3 +46,8 @@ def deciding_variables(environment: Mapping[str, str]) -> dict[str, str]:
 
 def fingerprint_of(*values: object) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+
+
+def marks_of(variables: Mapping[str, str]) -> dict[str, int]:
+    """A byte for each: enough to say which one has probably changed, and too little to give a secret away."""
+    return {name: hashlib.sha256(ascii(value).encode()).digest()[0] for name, value in variables.items()}

@@ -9,7 +9,7 @@ from guardrun.executor.local.announcer import Announcer
 from guardrun.executor.local.environment import remove_private_tmp
 from guardrun.host.caller import Caller
 from guardrun.model import Ending, Outcome, Record, State, Verdict, epoch
-from guardrun.store import durations, hooks
+from guardrun.store import durations, hooks, known
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.nesting import tell_outer_run
 
@@ -24,6 +24,7 @@ def finish(claimed: ClaimedRun, ending: Ending, release_lock: Callable[[], objec
     claimed.finished(ending)
     if claimed.request.inside:
         tell_outer_run(claimed.store.run(claimed.request.inside), claimed.run.id, ending)
+    known.note_finished(claimed.store, claimed.run, claimed.asked, claimed.record)
     if is_saved := claimed.save():
         claimed.leave()
     else:  # it stays unfinished, to be finished from its journal, but holds nobody up

@@ -17,7 +17,7 @@ from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.folders import disk_usage
 from guardrun.model import Record, epoch
-from guardrun.store import accepting, batches, durations, hooks, lanes, log
+from guardrun.store import accepting, batches, durations, hooks, known, lanes, log
 from guardrun.store.lanes import Lane, Limits, Totals
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
@@ -120,6 +120,7 @@ def _recount(store: Store) -> Totals:
     with lanes.changing(store):
         lanes.write(store, totals := Totals(counted, time.time()))
     durations.forget_old(store)
+    known.forget_old(store)
     batches.forget_emptied(store)
     return totals
 

@@ -4,13 +4,25 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from guardrun.experiments.steps import Asked, Conclusion, Played, Step, Words, cut_short
-from guardrun.model import Breach, DoubtKind, Ending, Exit, Findings, Record, Role, Verdict
+from guardrun.model import (
+    Breach,
+    Doubt,
+    DoubtKind,
+    Ending,
+    Exit,
+    Findings,
+    Record,
+    Role,
+    Verdict,
+    failures_in,
+)
 from guardrun.results.judge import weigh
 from guardrun.results.parts import ending_of_whole, parts_of, the_rest, whole, with_part
-from guardrun.results.table import Table, part_name
+from guardrun.results.table import Status, Table, part_name
 from guardrun.words import counted
 
 MOST_PARTS = 1000
+SHOWN_PARTS = 10
 
 
 class Parts(NamedTuple):
@@ -45,7 +57,13 @@ class Parts(NamedTuple):
             return False
         stuck = last.table.by_id.hung.keys() | last.table.by_id.crashed.keys()
         left_out = last.step.selection.skip if last.step.selection else ()
-        return last.table.takes_ids and bool(stuck.difference(left_out))
+        if not last.table.takes_ids or not stuck.difference(left_out):
+            return False
+        # Where ids differ from part to part, each would get stuck in a test that seems to be a new one.
+        if len(played) == 1 or (earlier := table_of(played[:-1])).has_more:
+            return True
+        due = {test.unit for test in earlier.outstanding}
+        return any(test.unit in due for test in last.table.results if test.status > Status.cut_off)
 
     def conclude(self, played: Sequence[Played], breach: Breach | None) -> Conclusion:
         if len(played) == 1 and not breach:
@@ -53,11 +71,20 @@ class Parts(NamedTuple):
         table, endings = table_of(played), [one.ending for one in played]
         *earlier, last = [*endings, cut_short(played, breach).ending] if breach else endings
         ending = ending_of_whole(table, [last], earlier, self.expect_tests)
-        if last.verdict is Verdict.PASS and [one.kind for one in ending.doubts or ()][:1] == [
-            DoubtKind.UNFINISHED
-        ]:
+        if (
+            self.unfinished
+            and ending.verdict is Verdict.PASS
+            and _results_in(table) == _results_in(played[0].table)
+        ):
+            cause = "no test was left to run, so the first part was stopped after its last one"
+            ending = weigh(ending, [Doubt(DoubtKind.UNFINISHED, cause, "Find what kept it from ending")])
+        elif last.verdict is Verdict.PASS and ending.doubts and ending.doubts[0].kind is DoubtKind.UNFINISHED:
             ending = _as_it_got_stuck(ending, [one.ending for one in played if one.step.role is Role.OWN])
         return Conclusion(ending, Findings(parts=parts_of(table)))
+
+
+def _results_in(table: Table) -> int:
+    return sum(test.status > Status.cut_off for test in table.results)
 
 
 def table_of(played: Sequence[Played]) -> Table:
@@ -81,8 +108,12 @@ def _as_it_got_stuck(whole: Ending, own: Sequence[Ending]) -> Ending:
 
 def describe(record: Record) -> Words:
     details = [
-        ("Parts", f"In {part_name(one.run, one.round)}: {one.tests.in_words()}") for one in record.parts
+        ("Parts", f"In {part_name(one.run, one.round)}: {one.tests.in_words()}")
+        for one in sorted(
+            record.parts, key=lambda one: not failures_in(one.tests) and len(record.parts) > SHOWN_PARTS
+        )[:SHOWN_PARTS]
     ]
+    details += [("Parts", f"and {len(record.parts) - SHOWN_PARTS} more")] * (len(record.parts) > SHOWN_PARTS)
     return Words(tags=[f"in {counted(len(record.parts), 'part')}"], details=details)
 
 

@@ -145,6 +145,17 @@ def folder_signature(path: Path) -> str:
     return digest.hexdigest()
 
 
+def last_change(path: Path) -> float:
+    """Returns when a file last changed, or any file in a folder, but for its caches."""
+    times = [0.0]
+    with suppress(OSError):
+        times += [path.stat().st_ctime] * (not path.is_dir())
+        for folder in walk(os.path.realpath(path)):
+            folder.subfolders[:] = set(folder.subfolders).difference(SCRATCH, [".cache"])
+            times.append(max((file.stat(follow_symlinks=False).st_ctime for file in folder.files), default=0))
+    return max(times)
+
+
 def copy_file(source: Path | str, target: Path | str, mode: int) -> None:
     """Makes a new file, which shares its blocks with the source where the filesystem can do that."""
     with open(source, "rb", 0) as original, open(target, "xb", 0) as copy:

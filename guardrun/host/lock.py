@@ -60,11 +60,8 @@ class HeavyLock:
     """One run's hold on the lock file, or its place in the kernel's line for it."""
 
     def __init__(self, path: Path) -> None:
-        from filelock import lock_descriptor, unlock_descriptor
-
         self.path = path
         self.descriptor = open_lock_file(path)
-        self._lock, self._unlock = lock_descriptor, unlock_descriptor
         self._guard = threading.RLock()
         self._wanted = False
         self._queued: set[int] = set()  # descriptors on which a thread is blocked
@@ -77,20 +74,23 @@ class HeavyLock:
             if self._try_lock():
                 return True
             if self.descriptor not in self._queued:
-                # filelock polls, and a poller never gets a turn between blocked flock(1) waiters.
+                # One that polled would never get a turn between blocked flock(1) waiters.
                 threads.start(partial(self._block, self.descriptor, on_free))
                 self._queued.add(self.descriptor)
         return False
 
     def _try_lock(self) -> bool:
         try:
-            return self._lock(self.descriptor, blocking=False)
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
         except OSError as error:
             if error.errno == errno.EBADF:
                 problem = "on NFS, that takes the right to write to it. Run `chmod a+w` on it as its owner"
             else:
                 problem = f"{error.strerror}. Mount its filesystem with locking"
             raise Refusal(f"Cannot lock {self.path}: {problem}, or set lock_file.") from None
+        return True
 
     def _block(self, descriptor: int, on_free: Callable[[], object]) -> None:
         with suppress(OSError):
@@ -98,7 +98,7 @@ class HeavyLock:
         with self._guard, suppress(OSError):
             self._queued.discard(descriptor)
             if not self._wanted or descriptor not in (self.descriptor, *self._deleted):
-                self._unlock(descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
         on_free()
 
     def release(self) -> None:
@@ -107,7 +107,7 @@ class HeavyLock:
             self._wanted = False
             for descriptor in (self.descriptor, *self._deleted):
                 with suppress(OSError):  # a filesystem that cannot unlock has not locked either
-                    self._unlock(descriptor)
+                    fcntl.flock(descriptor, fcntl.LOCK_UN)
 
     def reopen_if_replaced(self) -> bool:
         """For a waiter: a lock on a file that somebody has deleted excludes nobody."""

@@ -2,11 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from typing import TypeVar
-
-import anyio
+from collections.abc import Callable, Coroutine
+from contextlib import closing, suppress
+from typing import Any, TypeVar
 
 from guardrun.host.clock import clock
 from guardrun.host.deadline import Call, Deadline
@@ -36,22 +34,55 @@ class _Loop(asyncio.SelectorEventLoop):
         pass
 
 
-def run_loop(main: Callable[[], Awaitable[None]]) -> None:
-    anyio.run(main, backend_options={"loop_factory": _Loop})
+def run_loop(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    with closing(_Loop()) as loop:
+        loop.run_until_complete(main())
+
+
+class Tasks(asyncio.TaskGroup):
+    """Tasks that go on beside a block, and are cancelled when that ends. If one fails, so does the block."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started: list[asyncio.Task[object]] = []
+
+    def start_soon(self, function: Callable[..., Coroutine[Any, Any, object]], *arguments: object) -> None:
+        self._started.append(self.create_task(function(*arguments)))
+
+    async def __aexit__(self, *exception: Any) -> None:
+        for task in self._started:
+            task.cancel()
+        await super().__aexit__(*exception)
+
+
+async def readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
+async def _comes_within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(max(seconds, 0)):
+            return await event.wait()
+    return False
 
 
 async def off_loop(deadline: Deadline, function: Callable[[], T]) -> T:
     """Make a blocking call on a thread, which is abandoned at the deadline."""
-    loop, ended = asyncio.get_running_loop(), anyio.Event()
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
     def tell_loop() -> None:
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(ended.set)
 
-    # Not anyio's own threads, which are started when they are needed.
-    with Call(function, tell_loop) as call, anyio.move_on_after(deadline.left):
-        await ended.wait()
-        return call.result()
+    # Not asyncio's own threads, which are started when they are needed.
+    with Call(function, tell_loop) as call:
+        if await _comes_within(deadline.left, ended):
+            return call.result()
     raise deadline.overdue()
 
 
@@ -59,34 +90,30 @@ class Wakeup:
     """Ends one task's pause early. A wake-up that comes between two pauses is kept for the second."""
 
     def __init__(self) -> None:
-        self._event = anyio.Event()
+        self._event = asyncio.Event()
 
     def set(self) -> None:
         self._event.set()
 
     async def pause(self, seconds: float) -> None:
-        with anyio.move_on_after(seconds):
-            await self._event.wait()
-        if self._event.is_set():
-            self._event = anyio.Event()
+        await asyncio.sleep(0)  # the others get their turn, even if it is woken already
+        await _comes_within(seconds, self._event)
+        self._event.clear()
 
 
 async def off_loop_unless(
     is_moot: Callable[[], object], wakeup: Wakeup, deadline: Deadline, function: Callable[[], T]
 ) -> T | None:
     """Like `off_loop`, but the call is also abandoned, for None, when a wake-up finds it moot."""
-    result = None
 
     async def give_way() -> None:
         while not is_moot():
             await wakeup.pause(deadline.seconds)
-        tasks.cancel_scope.cancel()
 
+    call, waiting = asyncio.create_task(off_loop(deadline, function)), asyncio.create_task(give_way())
     try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(give_way)
-            result = await off_loop(deadline, function)
-            tasks.cancel_scope.cancel()
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
-    return result
+        await asyncio.wait((call, waiting), return_when=asyncio.FIRST_COMPLETED)
+        return call.result() if call.done() else None
+    finally:
+        call.cancel()
+        waiting.cancel()

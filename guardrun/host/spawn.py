@@ -46,6 +46,7 @@ class Launch(NamedTuple):
     terminal: int | None = None  # this process's controlling terminal, whose foreground the job gets
     cgroup: JobCgroup | None = None
     limits: ProcessLimits | None = None
+    cpus: Sequence[int] = ()  # none is all
 
 
 class HelperResult(NamedTuple):
@@ -141,6 +142,8 @@ def _adopt_context(launch: Launch) -> None:
     for signum in CATCHABLE:
         signal.signal(signum, signal.SIG_IGN if signum in launch.ignored_signals else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, launch.blocked_signals)
+    if launch.cpus:
+        os.sched_setaffinity(0, launch.cpus)
     if launch.limits:
         launch.limits.adopt()
 
@@ -239,7 +242,7 @@ def fork_detached(main: Callable[[], int], kept_descriptor: int) -> Child:
         status = 1
         try:
             os.setsid()
-            _let_go_of_descriptors(but=kept_descriptor)
+            let_go_of_descriptors(but=kept_descriptor)
             status = main()
         finally:
             os._exit(status)
@@ -247,7 +250,7 @@ def fork_detached(main: Callable[[], int], kept_descriptor: int) -> Child:
     return reaper.start(fork_child)
 
 
-def _let_go_of_descriptors(*, but: int) -> None:
+def let_go_of_descriptors(*, but: int) -> None:
     """Each becomes /dev/null. A closed one would be reused, and then closed again by its old file object."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {but, null}:

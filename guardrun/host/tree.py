@@ -105,11 +105,33 @@ class OwnTree(Tree):
         super().__init__(record, cgroup=cgroup)
         self._adopts = become_subreaper()
         self._me = myself()
+        self._let_go: set[int] = set()
+        self.has_adopted = False
         self._children_file = _own_children_file(self._me.pid)
         earlier = {pid: read_process(pid) for pid in _children_lister()(self._me)}
         self._strangers = Tree(known=[process.identity for process in earlier.values() if process])
         self._hidden_strangers = {pid for pid, process in earlier.items() if not process}
         self._has_strangers = bool(self._hidden_strangers) or not self._strangers.is_empty()
+
+    def adopt(self, identities: Iterable[Identity]) -> None:
+        """Takes in processes that were recorded elsewhere, and do not descend from this one."""
+        with self._lock:
+            found = {
+                one.pid: one for one in filter(None, map(find, identities)) if one.pid not in self._known
+            }
+            self._known |= found
+            self.has_adopted = self.has_adopted or bool(found)
+            if found and self._record:
+                self._record([*found.values()], [*self._known.values()])
+
+    def let_go(self, top: Process, ancestor: int) -> None:
+        """From now on it is no member, and nor are those below it, or its one ancestor."""
+        family = {process.pid for process in Tree(known=[top.identity]).walk()}
+        with self._lock:
+            self._let_go = {top.pid}
+            self._known = {
+                pid: one for pid, one in self._known.items() if pid not in family and pid != ancestor
+            }
 
     def walk(self) -> list[Process]:
         try:
@@ -131,8 +153,8 @@ class OwnTree(Tree):
         return Process(pid, HIDDEN, "(hidden)", "?", self._me.pid, session=0, threads=1, cpu_seconds=0, rss=0)
 
     def is_spared(self, pid: int) -> bool:
-        """Whether this child is a helper that no stop may end."""
-        return False
+        """Whether this child is one that no stop may end."""
+        return pid in self._let_go
 
     def _is_stranger(self, pid: int) -> bool:
         if self.is_spared(pid):
@@ -172,7 +194,12 @@ class OwnTree(Tree):
         return children + super()._roots(children_of, alive | {process.pid: process for process in children})
 
     def is_proven_empty(self) -> bool:
-        return self._adopts and reaper.reap() and (self.cgroup is None or self.cgroup.is_empty())
+        # A child that has ended is listed until it is collected, so no fork and exit can slip between.
+        is_childless = reaper.reap() or bool(
+            self._let_go and {*_children_lister()(self._me._replace(threads=2))} == self._let_go
+        )
+        is_proven = self._adopts and is_childless and (self.cgroup is None or self.cgroup.is_empty())
+        return is_proven and not (self.has_adopted and self.walk())
 
     def is_empty(self) -> bool:
         # A walk can miss a process that forks and exits fast, so only the kernel's word counts, if it

@@ -79,7 +79,7 @@ def excuse_in(text: str, seen: Observed) -> Doubt | None:
         return _guardrun("a JVM refused the agent of jvm_mode clamp", "Use --jvm-mode default or force")
     if settings.probes and _PROBE_OUT_OF_REACH.search(text):
         return _guardrun("one of its programs could not load guardrun's probe", "Use --no-probes")
-    if name := next((name for name in seen.left_out if _is_named(seen.request.checkout / name, text)), None):
+    if name := next((name for name in seen.lacking if _is_named(seen.request.checkout / name, text)), None):
         cause = f"its failure names {name}, which git ignores, and which its workspace did not get"
         return Doubt(DoubtKind.MISSING_INPUT, cause, "Have the job make that, or name it in snapshot_link")
     if seen.small_disk and _FULL_DISK.search(text):

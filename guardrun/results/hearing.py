@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from guardrun.config.units import KIB, MIB, size
 from guardrun.errors import explain
-from guardrun.model import RunningTest, TestsSoFar
+from guardrun.model import Runner, RunningTest, TestsSoFar
 from guardrun.results.dialects.rows import LONGEST_NAME, MOST_ROWS, Allowance, TraceText, first_line
 from guardrun.results.dialects.traces import describe
 from guardrun.results.table import Detail, Origin, Result, Status, counts_of
@@ -26,6 +26,7 @@ PIECE = 256 * KIB
 EVENT_LOST = 0o700  # a runner says so with the mode of the file, which takes no room on the disk
 SHOWN_SO_FAR = 10
 LONG_SECONDS = 60
+MOST_RUNNERS = 20
 _PLAIN_FILE = os.O_NONBLOCK | os.O_NOFOLLOW  # the job may have put a FIFO or a link in its place
 _ENDINGS = {status.name: status for status in (Status.passed, Status.failed, Status.errored, Status.skipped)}
 _KINDS = {
@@ -36,17 +37,12 @@ _KINDS = {
     "fixture": str,
     "message": str,
     "trace": str,
+    "output": str,
+    "why": str,
     "attempt": int,
 }
 
 Event = dict[str, Any]
-
-
-class Runners(NamedTuple):
-    """What the runners of a round have said of themselves."""
-
-    select: bool = True  # each takes GUARDRUN_SELECT
-    are_idle: bool | None = None  # each was asked only to list or the like; None if none has spoken
 
 
 class Heard(NamedTuple):
@@ -55,6 +51,7 @@ class Heard(NamedTuple):
     has_tests: bool = True
     is_idle: bool = False  # its runners were asked only to list or to build, or to allow no tests
     problem: str | None = None
+    stops: bool = False  # after a failure, its tool leaves out tests that it has not told of
 
 
 class Attempt(NamedTuple):
@@ -67,7 +64,7 @@ class Hearing:
 
     def __init__(self, path: Path, selection: Selection | None, now: Callable[[], float] = lambda: 0) -> None:
         self._path, self._now, self._began = path, now, now()
-        self._is_due = selection.test_for_ids() if selection else lambda _: True
+        self._is_due = selection.test_for_ids() if selection else lambda test, unit: True
         self._lock = threading.Lock()
         self._offset, self._open_line = 0, b""
         self._allowance = Allowance()
@@ -78,7 +75,12 @@ class Hearing:
         self._extra_attempts = 0
         self._has_plan = self._has_begun = False
         self._running: dict[str, Attempt] = {}
-        self.runners = Runners()
+        self._announced: dict[str, Runner] = {}
+        self._has_more: bool | None = None
+        # Whether a test that is new in one of these will run depends on the runner.
+        self._whole_units, self._has_new_tests = set(selection.only_units if selection else ()), False
+        self.are_idle: bool | None = None  # each was asked only to list or the like; None if none has spoken
+        self.stops = False
         self.problem: str | None = None
         self.first_failure: str | None = None  # the name of the first test to fail an attempt
         self.foreign_code: str | None = None  # a file of another checkout that the job has loaded
@@ -87,7 +89,21 @@ class Hearing:
 
     @property
     def is_heard(self) -> bool:
-        return bool(self._results) or self.runners.are_idle is not None
+        return bool(self._results) or self.are_idle is not None
+
+    @property
+    def runners(self) -> list[Runner]:
+        unnamed = bool(self._results) and not any(one.heard for one in self._announced.values())
+        return [*self._announced.values(), *[Runner("the project's own", True, True)] * unnamed]
+
+    @property
+    def selects(self) -> bool:
+        return all(one.selects for one in self.runners if one.heard)
+
+    @property
+    def has_more(self) -> bool:
+        """Whether it may have had tests that it has not told of."""
+        return self._has_new_tests or (not self._has_plan if self._has_more is None else self._has_more)
 
     def catch_up(self, until: int | None = None, most: int = LARGEST_STREAM) -> bool:
         """Read at most this many more bytes. Returns whether there were any."""
@@ -161,18 +177,25 @@ class Hearing:
                 self._owed.pop(test, None)
                 self._forget(test)
             case "runner":
-                self.runners = Runners(
-                    self.runners.select and bool(event.get("selects", True)),
-                    self.runners.are_idle is not False and bool(event.get("idle")),
-                )
+                self._announce(test[:LONGEST_NAME], event)
             case "loaded":
                 self.foreign_code = self.foreign_code or test
             case other:
                 raise ValueError(f"there is no event {other!r}")
 
+    def _announce(self, name: str, event: Event) -> None:
+        before, why = self._announced.get(name), event.get("why")
+        selects = not why and bool(event.get("selects", True)) and (not before or before.selects)
+        if not (before and before.why) and (before or len(self._announced) < MOST_RUNNERS):
+            self._announced[name] = Runner(name, not why, selects, why and why[:LONGEST_NAME])
+        if not why:
+            self.are_idle = self.are_idle is not False and bool(event.get("idle"))
+            self.stops = self.stops or bool(event.get("stops"))
+            self._has_more = bool(event["more"]) if "more" in event else None
+
     def _planned(self, test: str, event: Event) -> None:
         self._has_plan = True
-        if self._is_due(test):
+        if self._is_due(test, _origin(event).unit):
             if test not in self._results:
                 self._put(_result(event, Status.planned))
             self._owed[test] += 1
@@ -180,6 +203,7 @@ class Hearing:
             self.has_repeats = True
         else:
             self._put(_result(event, Status.left_out))
+            self._has_new_tests = self._has_new_tests or _origin(event).unit in self._whole_units
 
     def _last(self, test: str, event: Event) -> Result:
         """What is known of a test that is running. It moves to the end, which keeps them in order."""
@@ -213,10 +237,12 @@ class Hearing:
         self._put(now if (status, bool(now.message)) >= (before.status, bool(before.message)) else before)
 
     def _with_failure(self, result: Result, event: Event) -> Result:
-        trace = TraceText()
+        trace, output = TraceText(), TraceText()
         trace.add(event.get("trace") or event.get("message", ""))
+        output.add(event.get("output", ""))
+        traces = self._allowance.keep(trace.whole()) + self._allowance.keep(output.whole())
         message = first_line(uncoloured(event.get("message", "")))
-        return result._replace(message=message, detail=Detail("", self._allowance.keep(trace.whole())))
+        return result._replace(message=message, detail=Detail("", traces))
 
     def _put(self, result: Result) -> None:
         if before := self._results.get(result.id):
@@ -296,11 +322,10 @@ def _event_in(line: bytes) -> Event:
     return event
 
 
+def _origin(event: Event) -> Origin:
+    return Origin(event.get("group", "")[:LONGEST_NAME], fixture=event.get("fixture"))
+
+
 def _result(event: Event, status: Status) -> Result:
-    name, group = event.get("name") or event["test"], event.get("group", "")
-    return Result(
-        name[:LONGEST_NAME],
-        status,
-        origin=Origin(group[:LONGEST_NAME], fixture=event.get("fixture")),
-        id=event["test"],
-    )
+    name = event.get("name") or event["test"]
+    return Result(name[:LONGEST_NAME], status, origin=_origin(event), id=event["test"])

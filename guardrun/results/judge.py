@@ -21,7 +21,8 @@ def judge(seen: Observed) -> Ending:
     first_of_kind: dict[str, Doubt] = {}
     for doubt in filter(None, (rule(seen) for rule in RULES)):
         first_of_kind.setdefault(doubt.kind, doubt)
-    return weigh(with_tests(_claimed(seen), seen.table), first_of_kind.values(), _what_happened(seen))
+    claim = with_tests(_claimed(seen), seen.table, is_partial=seen.are_counts_partial)
+    return weigh(claim, first_of_kind.values(), _what_happened(seen))
 
 
 def weigh(claim: Ending, doubts: Iterable[Doubt], what_happened: str = "") -> Ending:
@@ -40,11 +41,11 @@ def weigh(claim: Ending, doubts: Iterable[Doubt], what_happened: str = "") -> En
     )
 
 
-def with_tests(ending: Ending, table: Table | None) -> Ending:
+def with_tests(ending: Ending, table: Table | None, *, is_partial: bool = False) -> Ending:
     if table is None:
         return ending
     return ending._replace(
-        tests=table.counts._replace(partial=ending.outcome is not Outcome.COMPLETED),
+        tests=table.counts._replace(partial=is_partial or ending.outcome is not Outcome.COMPLETED),
         failures=most_telling(table.results, LISTED_FAILURES),
         cut_off=tuple(table.cut_off[:MOST_CUT_OFF]),
     )
@@ -56,7 +57,7 @@ def _claimed(seen: Observed) -> Ending:
     else:
         exit_code = seen.job.status or (Exit.OK if seen.claim is Verdict.PASS else Exit.FAILED)
         ending = Ending(Outcome.COMPLETED, seen.claim, exit_code, _what_happened(seen) + _why_it_failed(seen))
-    return ending._replace(job=seen.job, evidence=seen.evidence, hung=seen.hung)
+    return ending._replace(job=seen.job, evidence=seen.evidence, hung=seen.hung, runners=seen.runners)
 
 
 def _what_happened(seen: Observed) -> str:

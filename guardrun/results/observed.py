@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from guardrun.checkout.changes import SourceCheck, is_test_run
 from guardrun.config.settings import AUTO
-from guardrun.model import Breach, Evidence, HungTest, JobExit, Jvm, MachineTrouble, Reason, Verdict
+from guardrun.model import Breach, Evidence, HungTest, JobExit, Jvm, MachineTrouble, Reason, Runner, Verdict
 from guardrun.results.hearing import Heard
 from guardrun.results.reports import Reports
 from guardrun.results.table import Table
@@ -19,6 +19,8 @@ class Observed(NamedTuple):
     table: Table | None = None  # its tests, from events and reports together
     reports: Reports = Reports()
     heard: Heard | None = None  # if its runner spoke
+    runners: tuple[Runner, ...] = ()
+    has_cached_tests: bool = False  # its tool says that it has passed over some, since it has their results
     hung: tuple[HungTest, ...] = ()
     selection: Selection | None = None
     is_part: bool = False  # of a suite
@@ -26,7 +28,7 @@ class Observed(NamedTuple):
     output: str = ""  # the end of it, if something failed
     source: SourceCheck = SourceCheck()
     foreign_code: tuple[str, str] | None = None  # how it got to another checkout's code, and the remedy
-    left_out: tuple[str, ...] = ()  # ignored paths of the checkout that its workspace lacks
+    lacking: tuple[str, ...] = ()  # ignored paths of the checkout that its workspace lacks
     jvms: tuple[Jvm, ...] = ()
     trouble: MachineTrouble | None = None
     small_disk: str | None = None  # a filesystem that it works on, and that is too small for the floor
@@ -39,6 +41,13 @@ class Observed(NamedTuple):
     @property
     def number_run(self) -> int:
         return self.table.number_run if self.table else 0
+
+    @property
+    def are_counts_partial(self) -> bool:
+        """Whether the suite has tests, or may have, that are in no count."""
+        has_given_up = bool(self.heard and self.heard.stops and self.failures)
+        is_one_unheard = len({one.heard for one in self.runners}) > 1
+        return bool(self.breach) or self.has_cached_tests or has_given_up or is_one_unheard
 
     @property
     def is_test_run(self) -> bool:

@@ -54,7 +54,7 @@ def paired(heard: Sequence[Result], reported: Sequence[Result]) -> list[Result]:
 def _joined(event: Result, row: Result) -> Result:
     standing = row if _is_row_believed(event.status, row.status) else event
     return standing._replace(
-        name=row.name, origin=row.origin._replace(fixture=event.origin.fixture), id=event.id
+        name=row.name, origin=row.origin._replace(fixture=event.origin.unit), id=event.id
     )
 
 

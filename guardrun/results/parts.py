@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from heapq import heapify, heapreplace
+from itertools import chain
 
 from guardrun.model import Belief, Doubt, DoubtKind, Ending, Exit, HungTest, Part, Role, Verdict, failures_in
 from guardrun.results.judge import MOST_CUT_OFF, weigh, with_tests
@@ -27,7 +28,17 @@ def with_part(table: Table, number: int, run: str = "") -> Table:
 def whole(tables: Sequence[Table]) -> Table:
     """Each test once. A result stands before the lack of one, and of two the worse."""
     found: dict[tuple[str, int], Result] = {}
+    open_units: set[str] = set()
+    cut_units: set[str] = set()
     for table in tables:
+        done = _units_done_in(table) if open_units or cut_units else set()
+        cut_units = (cut_units - done) | table.cut_units
+        # What a unit has is known from the last part that has run it.
+        if redone := open_units & done:
+            found = {
+                key: test for key, test in found.items() if not (test.is_outstanding and test.unit in redone)
+            }
+        open_units.update(test.unit for test in table.outstanding)
         namesakes: Counter[str] = Counter()
         for test in table.results:
             key = test.id or test.name, namesakes[test.id or test.name]
@@ -37,12 +48,28 @@ def whole(tables: Sequence[Table]) -> Table:
                 found[key] = test
     heard = [table for table in tables if table.results]
     fail_on_flaky, selects = any(one.fail_on_flaky for one in heard), all(one.selects for one in heard)
-    return Table(found.values(), fail_on_flaky=fail_on_flaky, selects=selects)
+    has_more = bool(heard) and heard[-1].has_more
+    return Table(
+        found.values(), fail_on_flaky=fail_on_flaky, selects=selects, has_more=has_more, cut_units=cut_units
+    )
+
+
+def _units_done_in(table: Table) -> set[str]:
+    return {
+        test.unit for test in table.results if test.status > Status.cut_off and table.selects
+    } - table.cut_units
 
 
 def the_rest(table: Table) -> Selection:
-    """It leaves out what has had its chance, and so takes the tests that are not known yet too."""
-    return Selection(skip=tuple(test.id for test in table.results if test.status > Status.cut_off))
+    """Leaves out what has had its chance, and so takes the tests that are not known yet too.
+
+    A unit that was cut runs again from its start, since its tests may build on each other.
+    """
+    cut = table.cut_units | {test.unit for test in table.outstanding}
+    done = (test for test in table.results if test.status > Status.cut_off)
+    return Selection(
+        skip=tuple(test.id for test in done if test.unit not in cut or test.status > Status.flaky)
+    )
 
 
 def parts_of(table: Table) -> tuple[Part, ...]:
@@ -73,7 +100,17 @@ def ending_of_whole(
     places = {one.test: one.where for part in (*earlier, *last) for one in part.hung if one.where}
     hung = [HungTest(test.name, places.get(test.name)) for test in table.by_id.hung.values()]
     claim = claim._replace(hung=tuple(dict.fromkeys((*hung, *claim.hung)))[:MOST_CUT_OFF])
-    return weigh(with_tests(claim, table), doubts)
+    # A part may have no test of some runner.
+    told = sorted(
+        (one for part in (*earlier, *last) for one in part.runners or ()), key=lambda one: one.heard
+    )
+    runners = {one.name: one for one in told}
+    is_partial = len({one.heard for one in runners.values()}) > 1 or any(
+        one.tests and one.tests.partial and failures_in(one.tests) for one in last
+    )
+    return weigh(
+        with_tests(claim._replace(runners=(*runners.values(),)), table, is_partial=is_partial), doubts
+    )
 
 
 def are_results_sound(part: Ending) -> bool:
@@ -113,15 +150,18 @@ def _lacks_results(table: Table) -> Doubt | None:
 def shares(table: Table, count: int) -> list[list[Result]]:
     """The tests of a full run in at most this many shares of like duration, the shortest last.
 
-    Tests that share a fixture stay together. Those that did not really run are in none.
+    Each has whole units. One in which no test has really run is in none.
     """
     units: dict[str, list[Result]] = {}
     for test in table.results:
-        if test.status in (Status.passed, Status.flaky, Status.failed):
-            fixture = test.origin.classname if test.origin.fixture is None else test.origin.fixture
-            units.setdefault(fixture or test.id or test.name, []).append(test)
-    for fixture, tests in units.items():  # a test that holds others stands for them, and for new ones
-        tests[:] = [test for test in tests if test.id == fixture] or tests
+        if test.status >= Status.skipped:
+            units.setdefault(test.unit, []).append(test)
+    # A test that holds others stands for them, and for new ones.
+    units = {
+        unit: [test for test in tests if test.id == unit] or tests
+        for unit, tests in units.items()
+        if any(test.status in (Status.passed, Status.flaky, Status.failed) for test in tests)
+    }
     seconds = {
         unit: sum(max(test.seconds or 0, SHORTEST_TEST) for test in tests) for unit, tests in units.items()
     }
@@ -131,14 +171,21 @@ def shares(table: Table, count: int) -> list[list[Result]]:
     for unit in sorted(units, key=lambda unit: -seconds[unit]):
         load, share_of[unit] = loads[0]
         heapreplace(loads, (load + seconds[unit], share_of[unit]))
-    return [
-        [test for unit, tests in units.items() if share_of[unit] == number for test in tests]
-        for _, number in sorted(loads, reverse=True)
-    ]
+    dealt: dict[int, list[Result]] = {number: [] for _, number in sorted(loads, reverse=True)}
+    for unit, tests in units.items():
+        dealt[share_of[unit]] += tests
+    return [*dealt.values()]
 
 
 def shard_selections(table: Table, count: int) -> list[Selection]:
     """The last one takes all that the others do not, so that a new test runs too, and only once."""
     others = shares(table, count)[:-1]
-    selections = [Selection(tuple(map(table.chosen, tests))) for tests in others]
-    return [*selections, Selection(skip=tuple(test.id for tests in others for test in tests))]
+    units = [tuple(dict.fromkeys(filter(None, (test.origin.unit for test in tests)))) for tests in others]
+    selections = [
+        Selection(tuple(map(table.chosen, tests)), only_units=own)
+        for tests, own in zip(others, units, strict=True)
+    ]
+    return [
+        *selections,
+        Selection(skip=tuple(test.id for test in chain(*others)), skip_units=(*chain(*units),)),
+    ]

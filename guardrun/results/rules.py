@@ -70,7 +70,8 @@ def called_wrongly(seen: Observed) -> Doubt | None:
 
 
 def part_failed_by_itself(seen: Observed) -> Doubt | None:
-    if seen.is_part and seen.exited_with_error and not seen.failures and not _has_crashed(seen):
+    is_part = seen.is_part or (seen.selection and seen.number_run)
+    if is_part and seen.exited_with_error and not seen.failures and not _has_crashed(seen):
         cause = "this is only a part of the suite, and none of its tests failed"
         return Doubt(
             DoubtKind.PART, cause, "Run the suite whole: a gate such as one on coverage needs all of it"
@@ -192,9 +193,13 @@ def too_few_tests(seen: Observed) -> Doubt | None:
     is_about_tests = seen.do_tests_decide or seen.table or heard or request.insists_on("expect_tests")
     if not is_about_tests or seen.breach or seen.has_failed or request.goes_by_exit_code:
         return None
+    if heard and not all(one.heard for one in seen.runners) and not request.insists_on("expect_tests"):
+        return None  # another runner may have had the tests
     if heard and heard.is_idle and not seen.number_run:
         return None
-    if reports.up_to_date and not request.settings.report:  # the tool has answered from its cache
+    if (
+        reports.up_to_date or seen.has_cached_tests
+    ) and not request.settings.report:  # the tool has answered from its cache
         return None
     if seen.is_part or (seen.selection and not seen.selection.is_required):  # it may well have no test
         return None

@@ -1,7 +1,7 @@
 """The one table of tests. It alone says which have passed, failed, were flaky or hung."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from operator import attrgetter
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from guardrun.codec import JobText
 from guardrun.model import Tests
 from guardrun.tools.tool import Chosen
+from guardrun.words import regex
 
 
 class Status(IntEnum):
@@ -45,11 +46,14 @@ class Origin(NamedTuple):
     classname: JobText = ""
     file: JobText = ""
     suite: JobText = ""
-    fixture: JobText | None = (
-        None  # what it shares with other tests, if that is not its class; empty for nothing
-    )
+    fixture: JobText | None = None  # its unit, if that is not its class
     run: str = ""  # in a suite of several parts, the one that it ran in
     round: int = 0
+
+    @property
+    def unit(self) -> str:
+        """What its runner sets up once, for it and for other tests. Empty if it stands alone."""
+        return self.classname if self.fixture is None else self.fixture
 
     @property
     def part(self) -> str | None:
@@ -64,7 +68,7 @@ class Detail(NamedTuple):
     """What a report says of a failure, beside its message."""
 
     type: JobText = ""
-    traces: tuple[JobText, ...] = ()  # of the failure, and then of others in the same test
+    traces: tuple[JobText, ...] = ()  # of the failure, of others in the same test, and what it printed
 
     @property
     def first_trace(self) -> str:
@@ -84,6 +88,16 @@ class Result(NamedTuple):
     id: JobText = ""  # its runner's, if that was heard
 
     @property
+    def is_outstanding(self) -> bool:
+        """Whether it is due and may still be run: unlike one that hung, it has not had its chance."""
+        return Status.planned <= self.status <= Status.cut_off
+
+    @property
+    def unit(self) -> str:
+        """What a suite is never cut within."""
+        return self.origin.unit or self.id or self.name
+
+    @property
     def method(self) -> str:
         return self.name.removeprefix(f"{self.origin.classname}.") if self.origin.classname else self.name
 
@@ -101,13 +115,33 @@ class Table:
         *,
         fail_on_flaky: bool = False,
         selects: bool = False,
+        has_more: bool = False,
+        cut_units: Collection[str] | None = None,
         by_id: bool = False,
     ) -> None:
         self.results, self.fail_on_flaky, self._is_by_id = list(results), fail_on_flaky, by_id
         self.selects = selects  # its runner takes a selection of ids
+        self.has_more = has_more  # its runner may have had tests that it has not told of
+        self._cut_units = cut_units  # for one that is made of parts
 
     def with_results(self, results: Iterable[Result]) -> "Table":
-        return Table(results, fail_on_flaky=self.fail_on_flaky, selects=self.selects)
+        return Table(
+            results,
+            fail_on_flaky=self.fail_on_flaky,
+            selects=self.selects,
+            has_more=self.has_more,
+            cut_units=self._cut_units,
+        )
+
+    @property
+    def cut_units(self) -> set[str]:
+        """Those that may have more tests than are known, since its runner ended in them."""
+        if self._cut_units is not None or not self.has_more:
+            return set(self._cut_units or ())
+        begun = [test for test in self.results if test.status > Status.planned]
+        return {
+            test.origin.unit for test in [one for one in begun if one.status.is_unfinished] or begun[-1:]
+        } - {""}
 
     @property
     def takes_ids(self) -> bool:
@@ -116,8 +150,7 @@ class Table:
 
     @property
     def outstanding(self) -> list[Result]:
-        """Those that are due and may still be run: unlike one that hung, they have not had their chance."""
-        return [test for test in self.results if test.status in (Status.planned, Status.cut_off)]
+        return [test for test in self.results if test.is_outstanding]
 
     def chosen(self, test: Result) -> Chosen:
         return Chosen(test.name, test.origin.classname, test.id if self.selects else "")
@@ -216,6 +249,9 @@ def aligned(tables: Sequence[Table]) -> list[Table]:
     return [table.by_id if are_heard else table for table in tables]
 
 
+_SEPARATOR = regex(r"(?:\.py)?::|#| > | \u203a |/")  # as the tools print their ids
+
+
 def is_named(test: str, wanted: str) -> bool:
     """The whole name or its last parts, with or without parameters."""
     wanted = _dotted(wanted)
@@ -224,4 +260,4 @@ def is_named(test: str, wanted: str) -> bool:
 
 
 def _dotted(name: str) -> str:
-    return name.replace("::", ".").replace("#", ".").replace(" > ", ".")
+    return _SEPARATOR.sub(".", name)

@@ -65,7 +65,12 @@ def encoded(table: Table) -> tuple[bytes, bytes]:
         }
         details[status.name] |= {name: column for name, column in optional.items() if any(column)}
     content |= {"details": details, "origins": list(origins)}
-    content |= {"fail_on_flaky": table.fail_on_flaky, "selects": table.selects}
+    content |= {
+        "fail_on_flaky": table.fail_on_flaky,
+        "selects": table.selects,
+        "more": table.has_more,
+        "cut": sorted(table.cut_units),
+    }
     bad = (table.results[place] for place in _places_of_failures(table.results))
     failures = [TracedFailure(describe(test), test.detail.traces) for test in bad]
     return json.dumps(content, separators=(",", ":")).encode(), codec.line(failures) if failures else b""
@@ -76,7 +81,10 @@ def masked_files(run: Run) -> Iterator[tuple[Path, bytes]]:
     secrets = run.secrets()
     for number in stored_rounds(run):
         table = load_table(run, number, whole=True)
-        contents = encoded(table.with_results(map(secrets.masked_in, table.results)))
+        masked = Table(
+            map(secrets.masked_in, table.results), fail_on_flaky=table.fail_on_flaky, selects=table.selects
+        )
+        contents = encoded(masked)
         files = zip((tests_file(run, number), failures_file(run, number)), contents, strict=True)
         yield from ((path, content) for path, content in files if content)
 
@@ -109,7 +117,14 @@ def load_table(run: Run, number: int, *, whole: bool = False) -> Table:
             results = [one for _, one in sorted(zip(places, results, strict=True))] if places else results
     except (*_NOT_KEPT, AttributeError, TypeError, LookupError, RecursionError):
         return Table()
-    return Table(results, fail_on_flaky=content["fail_on_flaky"], selects=content.get("selects", False))
+    selects, has_more = content.get("selects", False), content.get("more", True)
+    return Table(
+        results,
+        fail_on_flaky=content["fail_on_flaky"],
+        selects=selects,
+        has_more=has_more,
+        cut_units=content.get("cut"),
+    )
 
 
 def _with_failures(results: list[Result], failures: Sequence[TracedFailure]) -> list[Result]:

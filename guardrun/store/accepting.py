@@ -4,7 +4,7 @@ import errno
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from guardrun.store.files import (
 )
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
-from guardrun.store.run import Journal, Missing, Run
+from guardrun.store.run import VARIABLES_FILE, Journal, Missing, Run
 from guardrun.store.state import Store
 from guardrun.store.ticket import Ticket
 
@@ -68,10 +68,9 @@ def accept(store: Store, request: Request, record: Record, files: Mapping[str, b
         Queue(store).enter(run.id, Ticket.of(request, moments.now()))
         for folder in (store / "runs", run.path.parent, store / "active") if sync else ():
             sync_folder(folder)
-        if request.continues:  # a link to a run that was never acknowledged counts for nothing
-            store.run(request.continues).continue_with(run.id)
-        run.save(record, sync=sync)
-    except OSError:
+        with _going_on(store, request.continues, run) if request.continues else nullcontext():
+            run.save(record, sync=sync)
+    except (OSError, Refusal):
         discard(store, run)
         raise
     return Accepted(run, record, claim)
@@ -114,6 +113,18 @@ def keyed(store: Store, request: Request) -> Iterator[Run | None]:
             run = store.run(os.readlink(key_path(store, request.settings.lane, request.key)))
             existing = run if run.record() else None
         yield existing
+
+
+@contextmanager
+def _going_on(store: Store, earlier_id: str, run: Run) -> Iterator[None]:
+    """Of several callers, one goes on. A link to a run that was never acknowledged counts for nothing."""
+    earlier = store.run(earlier_id)
+    with mutex(store / "locks/continuing"):
+        if (other := earlier.continued_by()) and store.run(other).record_file.exists():
+            raise Refusal(f"Run {other} has gone on with run {earlier_id}. Name that one.")
+        earlier.continue_with(run.id)
+        yield
+    remove(earlier / VARIABLES_FILE)
 
 
 def environment_file(environment: Mapping[str, str]) -> dict[str, bytes]:

@@ -8,7 +8,10 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from guardrun import codec
+from guardrun.config.variables import deciding_variables, fingerprint_of
 from guardrun.errors import Refusal, explain
+from guardrun.guards.cpus import least_used
 from guardrun.host.secrets import Secrets
 from guardrun.model import (
     Breach,
@@ -32,12 +35,12 @@ from guardrun.model import (
 )
 from guardrun.store import hooks
 from guardrun.store.events import Events
-from guardrun.store.files import Claim, FixedFile
+from guardrun.store.files import MUTEX_SECONDS, Claim, FixedFile, remove, replace_file
 from guardrun.store.phase import Answer, Event, Phase, answer, phase_of
 from guardrun.store.publisher import Publisher
 from guardrun.store.queue import Queue
 from guardrun.store.request import Request
-from guardrun.store.run import Journal, Run, job_events_file
+from guardrun.store.run import VARIABLES_FILE, Journal, Run, job_events_file
 from guardrun.store.state import Store
 
 MOST_NOTES = 20
@@ -116,11 +119,24 @@ class ClaimedRun:
             )
         self.request, self.settings = request, request.settings
 
+    def take_cpus(self, count: int) -> None:
+        """Runs that go side by side get different ones while there are enough."""
+        with self.store.admission_mutex(MUTEX_SECONDS):
+            journals = filter(None, (self.store.run(other).journal() for other in self.queue.admitted()))
+            taken = [cpu for journal in journals for cpu in journal.cpus]
+            self._write_journal(self.journal._replace(cpus=least_used(count, os.sched_getaffinity(0), taken)))
+
     def admitted(self, private_tmp: Path | None, job_cgroup: Path | None) -> None:
         """For a submitted run this reaches the disk or raises, so that a power cut cannot run it twice."""
         journal = self.journal._replace(admitted=True, private_tmp=private_tmp, job_cgroup=job_cgroup)
         self._write_journal(journal, sync=self.request.submitted)
         self.run.forget_environment()
+
+    def keep_variables(self) -> None:
+        """For the run that goes on with this one. Whoever recovers a run does not have them."""
+        if fingerprint_of(variables := deciding_variables(self.environment)) == self.asked.environment:
+            with suppress(OSError):
+                replace_file(self.run / VARIABLES_FILE, codec.line(variables), sync=False)
 
     def moved_to(self, workspace: Path) -> None:
         self._write_journal(self.journal._replace(workspace=workspace))
@@ -311,6 +327,10 @@ class ClaimedRun:
         self.run.remove_working_files()
         if not hooks.is_due(self.store, self.run):
             self.run.forget_environment()
+        record, request = self.record, self.asked
+        is_open_part = (request.shard or request.continues) and record.outcome is not Outcome.COMPLETED
+        if not record.can_continue and not is_open_part:
+            remove(self.run / VARIABLES_FILE)
         if self.secrets.names:
             self.run.forget_unneeded_secrets()
         self.queue.leave(self.run.id)

@@ -52,6 +52,9 @@ class Publisher:
             elif before and not so_far:
                 remove(self._run / "so-far.json")
 
+    def publish_round(self, title: str) -> None:
+        self._publish(self._status._replace(round=title))
+
     def publish_memory(self, memory: int) -> None:
         self._publish(self._status._replace(memory=memory))
 

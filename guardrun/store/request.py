@@ -101,6 +101,7 @@ class Request(NamedTuple):
     nested: bool = False  # it has the turn already
     inside: str | None = None  # the run whose job started it
     inputs: str | None = None  # a fingerprint of its workspace's files and its variables, for --reuse
+    environment: str | None = None  # a fingerprint of the variables that can decide what its job does
     log_only: bool = False  # a foreground run whose output is not passed on to its caller
     release: str = ""  # the version of guardrun that has accepted it, from 0.3 on
     origins: dict[str, str] = {}  # noqa: RUF012 (where each setting that is not a default came from)

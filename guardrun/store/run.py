@@ -35,6 +35,8 @@ RESERVE_BYTES = 32 << 10
 SELECTION_FILE = "selection.json"
 PATCH_FILE = "patch.diff"
 BATCH_VARIABLES_FILE = "batch-env.json"
+MARKS_FILE = "variable-marks.json"
+VARIABLES_FILE = "variables.json"  # only while the run can be continued
 EARLIER_FILES = ("results/round-1.json", "results/failures-1.json")  # of a round with the role EARLIER
 GIVEN_FILES = (SELECTION_FILE, *EARLIER_FILES)  # a run is accepted with them, and they travel with it
 _BULK = ("log", "files", "dumps")  # what retention takes first
@@ -66,6 +68,7 @@ class Journal(NamedTuple):
     heard_until: int | None = None  # the size of the job's file of events when its stop began
     verdict: Verdict | None = None  # that the round had before its source was checked
     released_at: float | None = None  # when it gave up its turn, ahead of its final record
+    cpus: tuple[int, ...] = ()  # those that its job may use, if not all
     far_key: str | None = None  # of a remote run, from the moment that it may have been started there
 
 
@@ -84,6 +87,7 @@ class LiveStatus(NamedTuple):
     output_at: float | None = None
     stopping: bool = False
     cgroup: str = ""
+    round: str | None = None  # the title of its present round, if it has several
 
 
 class HeardAt(NamedTuple):
@@ -157,6 +161,14 @@ class Run:
             return self._load(dict[str, str], BATCH_VARIABLES_FILE)
         return None
 
+    def variable_marks(self) -> dict[str, int]:
+        return self._load(dict[str, int], MARKS_FILE)
+
+    def kept_variables(self) -> dict[str, str] | None:
+        with suppress(Missing):
+            return self._load(dict[str, str], VARIABLES_FILE)
+        return None
+
     def later_release(self) -> str | None:
         """Returns the release that has accepted it, if that is later than this one.
 
@@ -182,7 +194,7 @@ class Run:
         with suppress(OSError, Damaged):
             if not (secrets := self.secrets()).names:
                 return
-            left_out = ("secrets.json", "environment.json")
+            left_out = ("secrets.json", "environment.json", VARIABLES_FILE)
             files = [path for path in files_under(self.path) if path.name not in left_out]
             names = [bytes(path) for path in files]
             if needed := secrets.found_in(chain(names, *map(chunks_of, files))).names:

@@ -23,6 +23,9 @@ class CheckoutState(NamedTuple):
     edits: dict[str, str]
     untracked: dict[str, str]
     source: Source | None = None  # what the record says of it; earlier releases did not keep that here
+    ignored: tuple[str, ...] = ()  # the outermost paths, if those were asked for
+    files: str = ""  # a key of its files less `outputs`, whatever the head is, if that was asked for
+    outputs: tuple[str, ...] = ()  # the untracked files that a job has written
 
     def trimmed(self) -> "CheckoutState":
         """Untracked files that are no code are kept only so that `git add` of one is no change."""
@@ -38,6 +41,7 @@ class SourceHistory(NamedTuple):
     started: CheckoutState | None = None  # what the job found
     changed_before: tuple[str, ...] = ()  # between those two, less the changes that do not count
     changed: dict[str, str] = {}  # noqa: RUF012 (the files that changed while its job ran, with their new hashes)
+    left: CheckoutState | None = None  # what its last round has left, without the files that it has read
 
 
 def history_file(accepted: CheckoutState) -> dict[str, bytes]:

@@ -1,13 +1,13 @@
 """A run's wait for its turn. The scheduler decides; this takes the lock, and says what is going on."""
 
+import asyncio
 import time
 from contextlib import suppress
 from functools import partial
 
-import anyio
-
 from guardrun.ending import housekeeping
 from guardrun.errors import Refusal, explain
+from guardrun.executor.local.keeping import end_idle_daemons
 from guardrun.executor.local.sources import read_while_waiting
 from guardrun.executor.local.supervision import Supervision
 from guardrun.host import disk, moments
@@ -78,7 +78,7 @@ class Admission:
                         continue  # that may have swallowed a wake-up
                     await supervision.wakeup.pause(min(self._seconds_left, RECHECK_SECONDS))
                     if decision.place and decision.place > 1:
-                        await anyio.sleep(GIVE_WAY_SECONDS)
+                        await asyncio.sleep(GIVE_WAY_SECONDS)
             return False
         finally:
             self._announce(None)
@@ -105,6 +105,9 @@ class Admission:
         reading = Reading(self._queue, self._supervision.enclosure.headroom)
         self._seconds_left = seconds_left(self._entry, reading)
         decision = self._decide(reading)
+        if isinstance(decision, Wait) and decision.kind is WaitKind.MEMORY:
+            with suppress(OSError, Overdue):
+                end_idle_daemons(self._claimed.store)
         if isinstance(decision, Wait) and self._seconds_left <= 0:
             decision = Refuse(expired(self._entry, reading, describe(decision)))
         if self._supervision.lock and not _keeps_lock(decision):

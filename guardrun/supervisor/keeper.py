@@ -14,6 +14,7 @@ from guardrun.ending.recovery import lost, take_over
 from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.executor.local.announcer import Announcer
 from guardrun.executor.local.channel import Channel, Message
+from guardrun.executor.local.keeping import become_minder
 from guardrun.executor.local.output import SHORTEST_FLUSH, Output
 from guardrun.executor.local.resources import Resources
 from guardrun.executor.local.stop import stop_signal, stop_tree
@@ -56,7 +57,6 @@ def keep(
     """
     if claimed.settings.on_finish:
         hooks.claim(claimed.store, claimed.run)  # only this process has the caller's environment
-    claimed.events.defer()
     wind_up_run = partial(wind_up, claimed, caller, announcer, deliver)
     try:
         keeper = _Keeper(_open_resources(claimed, caller, announcer, needs_scope), wind_up_run)
@@ -65,7 +65,6 @@ def keep(
             raise  # perhaps a full disk: the daemon tries again
         refused = Breach(None, explain(error).rstrip("."), exit_code=REFUSED)
         finish(claimed, refused.ending(started=False), lambda: None)
-        claimed.events.flush()
         claimed.claim.release()
         wind_up_run()
         return claimed.masked_record
@@ -104,7 +103,7 @@ class _Keeper:
         self.sentinel = self._tree.sentinel = Sentinel(resources.claimed, resources.lock)
         self._channel, theirs = Channel.pair()
         self._silent_ticks = 0
-        self._is_done = self._has_stepped_back = self._job_wants_keys = False
+        self._is_done = self._stays = self._has_stepped_back = self._job_wants_keys = False
 
         def fork_supervisor() -> int:
             gc.freeze()  # or the collector would write to, and so copy, every page that the two could share
@@ -115,7 +114,6 @@ class _Keeper:
 
         self._supervisor = reaper.start(fork_supervisor)
         theirs.close()
-        self._claimed.events.defer()  # what was noted so far is the supervisor's to write
         handled = (CANCELLING | FORWARDED | {signal.SIGTSTP}) - resources.caller.ignored_signals
         self._signals = SignalPipe({signal.SIGCHLD, signal.SIGWINCH, signal.SIGCONT, *handled})
         with suppress(OSError):  # the supervisor meets the same shortage, and refuses the run
@@ -128,7 +126,7 @@ class _Keeper:
         finally:
             if self._terminal:
                 self._terminal.release_keyboard()
-        how = self._see_supervisor_gone()
+        how = "has stayed" if self._stays and self._is_done else self._see_supervisor_gone()
         if self._has_stepped_back:  # the run may be another keeper's by now
             return
         try:
@@ -208,6 +206,8 @@ class _Keeper:
                     self._resources.announcer.mid_line = True
                 case Message.STEPPED_BACK:
                     self._has_stepped_back = True
+                case Message.STAYS:
+                    self._stays = True
                 case Message.DONE:
                     self._is_done = True
 
@@ -265,9 +265,9 @@ class _Keeper:
         # An EXIT trap that prints must not block, or die of SIGPIPE.
         with suppress(OSError):
             output.start(claimed.run, claimed.settings, self._resources.announcer)
+        self._tree.adopt(Ledger(claimed.run).read() if claimed.settings.keep_daemon else ())
         why = lost(f"guardrun's supervisor {how}")
         take_over(claimed, self._tree, why, self._release_lock, self.is_interrupted)
-        claimed.events.flush()
         output.catch_up()
         deadline = Deadline(SHORTEST_FLUSH, waiting_for="the output's reader")
         deadline.holds_in_time(lambda: not output.undelivered)
@@ -286,7 +286,7 @@ def _be_supervisor(
         # Only here, since the keeper needs neither the event loop nor the guards.
         from guardrun.supervisor.supervisor import supervise
 
-        supervise(resources, channel)
+        to_mind = supervise(resources, channel)
         sentinel.dismiss()
         resources.announcer.flush()
         channel.receive()
@@ -294,12 +294,13 @@ def _be_supervisor(
             wind_up()
         if resources.announcer.mid_line:
             channel.send(Message.MID_LINE)
+        if to_mind:
+            channel.send(Message.STAYS)
         channel.send(Message.DONE)
+        if to_mind:
+            become_minder(resources.claimed.store, to_mind)
         status = 0
     except BaseException:
         resources.claimed.events.failure("supervisor_failed")
     finally:
-        try:
-            resources.claimed.events.flush()
-        finally:
-            os._exit(status)
+        os._exit(status)

@@ -7,14 +7,12 @@ from guardrun.host.deadline import Call, Deadline
 
 IMPORT_SECONDS = 60
 # Each is imported again where it is used, and that is where a failure is reported.
-_OF_EVERY_RUN = (
+OF_A_LOCAL_RUN = (
     "guardrun.supervisor.keeper",
     "guardrun.supervisor.supervisor",
     "ctypes",
-    "anyio._backends._asyncio",
 )
-OF_A_LOCAL_RUN = (*_OF_EVERY_RUN, "filelock")
-OF_A_REMOTE_RUN = (*_OF_EVERY_RUN, "guardrun.executor.remote.turn")
+OF_A_REMOTE_RUN = (*OF_A_LOCAL_RUN, "guardrun.executor.remote.turn")
 
 
 class Preloading:

@@ -1,11 +1,10 @@
 """The supervisor: one event loop that admits a run, guards it, stops it and writes its record."""
 
+import asyncio
 import os
 import signal
 from collections.abc import Callable
 from functools import partial
-
-import anyio
 
 from guardrun.config.units import size
 from guardrun.ending.cancellation import CANCEL_REQUESTED, cancelled, cancelled_by, while_waiting
@@ -21,22 +20,22 @@ from guardrun.executor.local.turn import Turn
 from guardrun.host.clock import clock
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.lock import HeavyLock
-from guardrun.host.loop import off_loop, run_loop
+from guardrun.host.loop import Tasks, off_loop, readable, run_loop
 from guardrun.host.reaper import reaper
 from guardrun.host.signals import CANCELLING, FORWARDED, SignalPipe
 from guardrun.host.threads import threads
 from guardrun.model import Breach, Ending, Outcome, State
+from guardrun.store.kept_daemons import DaemonPlace
 from guardrun.store.phase import Answer, Event
 from guardrun.supervisor.admission import Admission
 
 HEARTBEAT_SECONDS = 1
 LOCK_CHECK_SECONDS = 0.5
 FIRST_THREADS = 5  # beside the relays: the clock, two for the disks, a blocking call and one inside it
-EVENTS_DELAY = 0.1  # by then the job has started, or the run has time to spare
 
 
-def supervise(resources: Resources, channel: Channel) -> None:
-    """The life of the forked process."""
+def supervise(resources: Resources, channel: Channel) -> DaemonPlace | None:
+    """The life of the forked process. Returns the place of a kept daemon that is now its own to mind."""
     if terminal := resources.output.terminal:
         # The session is the supervisor's, not the job's: when a session's leader exits, the kernel hangs up
         # on the rest, and `exec > >(tee log)` would lose its last lines.
@@ -49,7 +48,9 @@ def supervise(resources: Resources, channel: Channel) -> None:
             resources.claimed.stopped_by(Breach(None, explain(error), exit_code=REFUSED))
         raise
     clock.leave_out_freezes()
-    run_loop(_Supervisor(resources, channel, signals).run)
+    supervisor = _Supervisor(resources, channel, signals)
+    run_loop(supervisor.run)
+    return supervisor.to_mind
 
 
 class _Supervisor:
@@ -62,6 +63,10 @@ class _Supervisor:
         self._interrupts = 0
         self._is_dismissed = False  # by a signal or the keeper's death, as opposed to `cancel`
 
+    @property
+    def to_mind(self) -> DaemonPlace | None:
+        return self._supervision.keeping.to_mind
+
     async def run(self) -> None:
         self._supervision = supervision = Supervision(self._resources, self._channel)
         self._claimed.watched_by(supervision.keeper.pid, os.getpid())
@@ -70,14 +75,12 @@ class _Supervisor:
         self._hear_keeper()
         self._hear_wakeup()
         try:
-            async with anyio.create_task_group() as self._tasks:
+            async with Tasks() as self._tasks:
                 self._tasks.start_soon(self._beat)
-                self._tasks.start_soon(self._flush_events)
                 self._tasks.start_soon(self._listen, self._signals.descriptor, self._hear_signals)
                 self._tasks.start_soon(self._listen, supervision.wakeup_pipe.descriptor, self._hear_wakeup)
                 self._tasks.start_soon(self._listen_to_keeper)
                 await self._lead()
-                self._tasks.cancel_scope.cancel()
         except Exception:
             # The keeper would do this, but it may be dead, or about to die of the same cause.
             settings = self._claimed.settings
@@ -130,7 +133,7 @@ class _Supervisor:
             if lock.descriptor != known_to_keeper:
                 known_to_keeper = lock.descriptor
                 self._channel.send(Message.LOCK_REOPENED)
-            await anyio.sleep(LOCK_CHECK_SECONDS)
+            await asyncio.sleep(LOCK_CHECK_SECONDS)
             try:
                 deadline = Deadline(self._claimed.settings.timeout, waiting_for="the lock file")
                 is_held = await off_loop(deadline, lock.take_again_if_replaced)
@@ -158,7 +161,6 @@ class _Supervisor:
 
     async def _finish(self, ending: Ending) -> None:
         claimed = self._claimed
-        claimed.events.flush()
         deadline = Deadline(FINISH_SECONDS, waiting_for="the record to be written")
         if await off_loop(deadline, partial(finish, claimed, ending, self._release_lock)):
             claimed.claim.release()
@@ -179,23 +181,19 @@ class _Supervisor:
         elif output.failure:
             supervision.warn(f"Some output could not be written: {explain(output.failure)}. {whole}.")
 
-    async def _flush_events(self) -> None:
-        await anyio.sleep(EVENTS_DELAY)
-        self._claimed.events.flush()
-
     async def _beat(self) -> None:
         while True:
             self._channel.send(Message.HEARTBEAT)
-            await anyio.sleep(HEARTBEAT_SECONDS)
+            await asyncio.sleep(HEARTBEAT_SECONDS)
 
     async def _listen(self, descriptor: int, hear: Callable[[], None]) -> None:
         while True:
-            await anyio.wait_readable(descriptor)
+            await readable(descriptor)
             hear()
 
     async def _listen_to_keeper(self) -> None:
         while not self._channel.is_closed:
-            await anyio.wait_readable(self._channel.descriptor)
+            await readable(self._channel.descriptor)
             self._hear_keeper()
 
     def _hear_wakeup(self) -> None:

@@ -37,14 +37,15 @@ class Cargo(Tool):
     def probe_variables(self, probing: Probing) -> dict[str, str]:
         """cargo starts each test program through its `runner`, and the doctests through RUSTDOC."""
         environment, config = probing.environment, _configuration(probing.environment, probing.cwd)
-        has_runner = any(re.fullmatch(r"CARGO_TARGET_\w+_RUNNER", name) for name in environment)
-        if has_runner or re.search(r"\brunner\s*=", config) or not probing.can_execute:
+        if not probing.can_execute:
             return {}
-        target = f"CARGO_TARGET_{os.uname().machine.upper()}_UNKNOWN_LINUX"
-        variables = {f"{target}_{libc}_RUNNER": str(probing.folder / "cargo.sh") for libc in ("GNU", "MUSL")}
-        if not {"RUSTDOC", "CARGO_BUILD_RUSTDOC"}.intersection(environment) and "rustdoc " not in config:
-            variables["RUSTDOC"] = str(probing.folder / "rustdoc.sh")
-        return variables
+        variables = {}
+        for target in (f"{os.uname().machine}-unknown-linux-{libc}" for libc in ("gnu", "musl")):
+            name = f"CARGO_TARGET_{target.upper().replace('-', '_')}_RUNNER"
+            variables[name] = f"{probing.folder}/start libtest {target}"
+        if "CARGO_BUILD_RUSTDOC" not in environment and not re.search(r"\brustdoc\s*=", config):
+            variables["RUSTDOC"] = str(probing.folder / "rustdoc")
+        return {name: value for name, value in variables.items() if name not in environment}
 
     def own_output(self, environment: Mapping[str, str], cwd: Path, workspace: Path | None) -> dict[str, str]:
         """Two copies of a crate that share a folder get one program, by the times of their files."""

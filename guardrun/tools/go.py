@@ -15,6 +15,7 @@ class Go(Tool):
     build_files = ("go.mod", "go.work")
     option_variables = ("GOFLAGS",)
     kept_files = ("go.sum", "go.work.sum")
+    cached_output = r"\bok .*\(cached\)(?!.*no tests to run)"
     usage_error = r"^(flag provided but not defined: .+)\n(?:usage: go test|Usage of \S+\.test:)"
 
     def setup_in(self, checkout: Path) -> Setup | None:
@@ -34,10 +35,10 @@ class Go(Tool):
         # The variable hides what `go env -w` has saved.
         saved = [] if environment.get("GOFLAGS") else re.findall(r"(?m)^GOFLAGS=(.+)", text_of(Path(file)))
         own = " ".join([environment.get("GOFLAGS", ""), *saved])
-        if "-exec" in own or not probing.can_execute:
+        if "-toolexec" in own or not probing.can_execute:
             return {}
         anew = ["-count=1"] if probing.must_run_anew and "-count" not in own else []
-        return {"GOFLAGS": " ".join([*saved, f"-exec={probing.folder / 'go.sh'}", *anew])}
+        return {"GOFLAGS": " ".join([*saved, f"-toolexec={probing.folder / 'go.sh'}", *anew])}
 
 
 TOOL = Go()

@@ -1,5 +1,6 @@
 """Gradle."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from guardrun.guards.jvm import property_option
 from guardrun.tools.commands import operands, with_previous, without_option
-from guardrun.tools.junit import jvm_method, report_of
+from guardrun.tools.junit import agent_option, jvm_method, report_of
 from guardrun.tools.tool import Chosen, Probing, Setup, Tool, Wanted, beside
 
 # Also integrationTest and testDebugUnitTest, but not the tasks that only prepare those.
@@ -21,7 +22,7 @@ _VALUED = (
 
 class Gradle(Tool):
     title = "Gradle"
-    hears = "Gradle (unless a script starts it)"
+    hears = "Gradle"
     build_files = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
     report_folders = ("build/test-results/**/*.xml",)
     option_variables = ("GRADLE_OPTS",)
@@ -40,6 +41,7 @@ class Gradle(Tool):
             guarded_command="gradle",
             caches=(".gradle", *beside(scripts, "build", checkout)),
             needs_sockets=True,
+            settings={"keep_daemon": "10m"},
             heap_files=(checkout / "gradle.properties", *scripts),
         )
 
@@ -61,22 +63,26 @@ class Gradle(Tool):
         return False
 
     def probe_variables(self, probing: Probing) -> dict[str, str]:
-        return {"GUARDRUN_ANEW": "1"} if probing.must_run_anew else {}
-
-    def probe_arguments(self, probing: Probing) -> list[str]:
-        return ["-I", str(probing.folder / "init.gradle")]
+        if not (agent := agent_option(probing.folder)):
+            return {}
+        return {"GRADLE_OPTS": agent, **({"GUARDRUN_ANEW": "1"} if probing.must_run_anew else {})}
 
     def instead_of_publishing(self, arguments: Sequence[str]) -> str | None:
         tasks = [task for task in operands(arguments, _VALUED) if re.search(r"(^|:)(publish\w*|pTML)$", task)]
         return f"Leave out {tasks[0]}, or run check in its place" if tasks else None
 
     def against_daemons(self, scratch: Path) -> dict[str, str]:
-        options = (
-            "-Dorg.gradle.daemon=false",
-            property_option("org.gradle.daemon.registry.base", scratch / "gradle"),
-            "-Dorg.gradle.project.kotlin.compiler.execution.strategy=in-process",
+        return _daemon_options(scratch / "gradle", "-Dorg.gradle.daemon=false")
+
+    def with_kept_daemon(self, folder: Path, seconds: float) -> dict[str, str]:
+        # guardrun ends it in time. Its own limit is for the case that guardrun is gone.
+        return _daemon_options(
+            folder, f"-Dorg.gradle.daemon.idletimeout={min(int(seconds + 60) * 1000, 2**31 - 1)}"
         )
-        return {"GRADLE_OPTS": " ".join(options)}
+
+    def last_daemon_in(self, folder: Path) -> int | None:
+        log = max(folder.glob("*/daemon-[0-9]*.out.log"), key=os.path.getmtime, default=None)
+        return int(re.sub(r"\D", "", log.name)) if log else None
 
     def skips_tests_for(self, report: Path) -> bool:
         return "test-results" in report.parts and report.name.startswith("TEST-")
@@ -98,6 +104,12 @@ class Gradle(Tool):
         for task, patterns in filters.items():
             kept += [task, *(word for pattern in dict.fromkeys(patterns) for word in ("--tests", pattern))]
         return kept
+
+
+def _daemon_options(registry: Path, option: str) -> dict[str, str]:
+    own_registry = property_option("org.gradle.daemon.registry.base", registry)
+    no_kotlin_daemon = "-Dorg.gradle.project.kotlin.compiler.execution.strategy=in-process"
+    return {"GRADLE_OPTS": f"{option} {own_registry} {no_kotlin_daemon}"}
 
 
 def _task_of(test: Chosen, arguments: Sequence[str], wanted: Wanted) -> str:

@@ -7,9 +7,14 @@ from pathlib import Path
 from guardrun.tools.tool import Chosen
 from guardrun.words import regex
 
-JAR = "junit-probe.jar"  # among the probes, if guardrun was installed with a JDK at hand
+JAR = "agent.jar"  # among the probes, if guardrun was installed with a JDK at hand
 _JVM_METHOD = regex(r"(?P<plain>[\w$]+)(\[.*\])?|(?P<called>[^()\[\]]+)\(.*")  # pays[2], or pays(int)[2]
 _NOT_METHODS = ("initializationError", "classMethod", "executionError")  # failures of a whole class
+
+
+def agent_option(folder: Path) -> str:
+    """For the JVM of a build tool. Empty if there is no agent."""
+    return f"-javaagent:{folder / JAR}={folder}" if (folder / JAR).exists() else ""
 
 
 def jvm_method(test: Chosen) -> str | None:

@@ -37,6 +37,8 @@ class Kompile(Tool):
             caches=("~/.aibuildcaches/{cwd_slug}",),
             select=("--test", "{method}"),
             shared_folder="~/.aibuildcaches",
+            settings={"fail_on_flaky": True},  # it tries a failed test again by itself
+            can_leave_tests_out=False,
             heap_files=tuple(sorted(checkout.glob("scripts/*.bash"))),
         )
 
@@ -45,6 +47,9 @@ class Kompile(Tool):
             return []
         # Its script tests everything only if it gets no argument.
         return ["--log", REPORT_FILE] if given else ["--test", ".", "--log", REPORT_FILE]
+
+    def only_waits(self, arguments: Sequence[str]) -> bool:
+        return "--remote" in arguments
 
     def watcher(self, environment: Mapping[str, str]) -> Watcher:
         return Attempts({"/tmp", environment.get("TMPDIR") or "/tmp"})

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun.tools.commands import operands
-from guardrun.tools.junit import JAR, jvm_method, report_of
-from guardrun.tools.tool import Probing, Setup, Tool, Wanted, beside, text_of
+from guardrun.tools.junit import agent_option, jvm_method, report_of
+from guardrun.tools.tool import Probing, Setup, Tool, Wanted, beside
 
 _TEST_GOALS = ("test", "integration-test", "verify", "package", "install", "deploy")
 _VALUED = ("-pl", "--projects", "-P", "--activate-profiles", "-f", "--file", "-rf", "--resume-from")
@@ -74,14 +74,11 @@ class Maven(Tool):
         )
 
     def probe_variables(self, probing: Probing) -> dict[str, str]:
-        jar, option = probing.folder / JAR, "maven.test.additionalClasspath"
-        files = (text_of(probing.cwd / name) for name in ("pom.xml", ".mvn/jvm.config"))
-        own_options = (probing.environment.get("MAVEN_OPTS", ""), *files)
-        if not jar.exists() or any(option in text for text in own_options):
-            return {}  # it would displace the project's own
+        if not (agent := agent_option(probing.folder)):
+            return {}
         # A module may have none of the selected tests.
         lenient = " -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false" if probing.selects else ""
-        return {"MAVEN_OPTS": f"-D{option}={jar}{lenient}"}
+        return {"MAVEN_OPTS": agent + lenient}
 
     def instead_of_publishing(self, arguments: Sequence[str]) -> str | None:
         goals = [

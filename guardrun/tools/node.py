@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from guardrun.tools.tool import Probing, Setup, Tool, text_of
+from guardrun.tools.tool import NODE_FOLDER, Probing, Setup, Tool, text_of
 
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
 
@@ -41,7 +41,7 @@ class Node(Tool):
         return any(re.fullmatch(r"t|test(:.*)?|jest|vitest", word) for word in script)
 
     def probe_variables(self, probing: Probing) -> dict[str, str]:
-        return {"NODE_OPTIONS": f"--require={probing.folder / 'node.cjs'}"}
+        return {"NODE_OPTIONS": f"--require={probing.folder / NODE_FOLDER / 'node.cjs'}"}
 
 
 TOOL = Node()

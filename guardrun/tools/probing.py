@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shlex
 import shutil
 import sys
 import time
@@ -14,19 +13,17 @@ from pathlib import Path
 from guardrun.store.files import draft_for
 from guardrun.store.request import Request
 from guardrun.store.state import probes_folder
-from guardrun.tools import all_tools, tool_called
-from guardrun.tools.commands import ends_in_a_script
-from guardrun.tools.tool import Probing
-from guardrun.words import regex
+from guardrun.tools import all_tools
+from guardrun.tools.scripts import read_ahead
+from guardrun.tools.tool import NODE_FOLDER, PYTHON_FOLDER, Probing
 
 SOURCES = Path(__file__).with_name("probes")
 KEPT_SECONDS = 30 * 86400  # of an earlier version's probes, which a running job may still need
-_ENTRY_POINT = {
-    "METADATA": "Metadata-Version: 2.1\nName: guardrun-probe\nVersion: 1\n",
-    "entry_points.txt": "[pytest11]\nguardrun_probe = guardrun_probe.entry\n",
-}
-_WRAPPERS = ("env", "nice", "time", "timeout", "bash", "sh", "xvfb-run")
-_PROGRAM_IN_A_SCRIPT = regex(r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*([\w./-]+)(?=\s)")
+# The ways in which make and the shell give a variable a default, or ask whether it is set.
+_ASKS_FOR = (
+    r"\bNAME\s*\?=|\$\{NAME:?(-[^}]|[=?])|-[zn] \"?\$+[{(]?NAME\b|-v NAME\b"
+    r"|\b(ifn?def|origin) NAME\b|\bifn?eq .*\bNAME\b"
+)
 
 
 def can_hold_probes(state_dir: Path) -> bool:
@@ -34,41 +31,30 @@ def can_hold_probes(state_dir: Path) -> bool:
     return re.fullmatch(r"[\w./@+-]+", str(state_dir)) is not None
 
 
-def probed(
+def asks_whether_set(scripts: str, variable: str) -> bool:
+    return variable in scripts and re.search(_ASKS_FOR.replace("NAME", variable), scripts) is not None
+
+
+def probe_variables(
     request: Request, environment: Mapping[str, str], *, selects: bool
-) -> tuple[tuple[str, ...], list[dict[str, str]]]:
-    """The command, and what each tool adds to its variables."""
+) -> list[dict[str, str]]:
+    """Returns what each tool adds to the job's variables. A probe that would displace a default stays out."""
     if not can_hold_probes(request.settings.state_dir):
-        return request.command, []
+        return []
     try:
         folder = _installed(request.settings.state_dir)
         can_execute = not os.statvfs(folder).f_flag & os.ST_NOEXEC
     except OSError:
-        return request.command, []
+        return []
     must_run_anew = selects or request.has_rounds or bool(request.settings.report)
-    has_others = "GUARDRUN_OTHER_CHECKOUTS" in environment
-    probing = Probing(folder, environment, request.cwd, must_run_anew, selects, has_others, can_execute)
-    of_tools = [tool.probe_variables(probing) for tool in all_tools()]
-    return _with_arguments(request.command, probing), [
-        {"GUARDRUN_CHECKOUT": str(request.checkout)},
-        *of_tools,
+    scripts = read_ahead(request.command, request.cwd).text
+    probing = Probing(folder, environment, request.cwd, must_run_anew, selects, scripts, can_execute)
+    of_tools = [
+        added
+        for added in (tool.probe_variables(probing) for tool in all_tools())
+        if not any(asks_whether_set(scripts, name) for name in added if not environment.get(name))
     ]
-
-
-def _with_arguments(command: tuple[str, ...], probing: Probing) -> tuple[str, ...]:
-    def arguments_for(program: str) -> list[str]:
-        return tool.probe_arguments(probing) if (tool := tool_called(program)) else []
-
-    if ends_in_a_script(command):
-        script = _PROGRAM_IN_A_SCRIPT.sub(
-            lambda found: " ".join([found[0], *arguments_for(found[1])]), command[-1]
-        )
-        return *command[:-1], script
-    # The first word, or the first after a wrapper. In `ls gradle`, the name is no program's.
-    place = next((place for place, word in enumerate(command) if tool_called(word)), 0)
-    if place and os.path.basename(command[0]) not in _WRAPPERS:
-        return command
-    return *command[: place + 1], *arguments_for(command[place]), *command[place + 1 :]
+    return [{"GUARDRUN_CHECKOUT": str(request.checkout)}, *of_tools]
 
 
 def _installed(state_dir: Path) -> Path:
@@ -90,20 +76,17 @@ def _installed(state_dir: Path) -> Path:
 
 
 def _fill(draft: Path, folder: Path, names: list[str]) -> None:
-    package, details = draft / "python/guardrun_probe", draft / "python/guardrun_probe-1.dist-info"
-    package.mkdir(parents=True)
-    details.mkdir()
-    (draft / "python/redirecting").mkdir()
-    shutil.copyfile(SOURCES / "sitecustomize.py", draft / "python/redirecting/sitecustomize.py")
-    for name, text in _ENTRY_POINT.items():
-        (details / name).write_text(text)
-    python = f"{shlex.quote(sys.executable)} -I -S {folder}/python/guardrun_probe"
+    places = {".py": draft / PYTHON_FOLDER / "guardrun_probe", ".cjs": draft / NODE_FOLDER}
+    for place in places.values():
+        place.mkdir(parents=True)
     for name in names:
-        if name.endswith(".sh"):
-            (draft / name).write_text((SOURCES / name).read_text().replace("@PROBE@", python))
-            (draft / name).chmod(0o755)
-        else:
-            shutil.copyfile(SOURCES / name, (package if name.endswith(".py") else draft) / name)
+        shutil.copyfile(SOURCES / name, places.get(Path(name).suffix, draft) / name)
+    (places[".py"] / "sitecustomize.py").rename(draft / PYTHON_FOLDER / "sitecustomize.py")
+    (draft / "python3").symlink_to(os.path.realpath(sys.executable))  # whose own path may have a space
+    for name in ("start", "rustdoc"):
+        (draft / name).write_text(f"#!{folder}/python3 -IS\n{(SOURCES / 'start.py').read_text()}")
+    for name in ("start", "rustdoc", "go.sh"):
+        (draft / name).chmod(0o755)
 
 
 def _remove_unused(probes: Path) -> None:

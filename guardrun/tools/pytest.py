@@ -1,4 +1,4 @@
-"""pytest."""
+"""pytest, and the other tools of Python."""
 
 import base64
 import hashlib
@@ -10,21 +10,23 @@ from pathlib import Path
 from guardrun.config.home import xdg_home
 from guardrun.errors import Refusal
 from guardrun.tools.commands import has_option, with_previous
-from guardrun.tools.tool import REPORT_FILE, Chosen, Probing, Setup, Tool, Wanted, text_of
+from guardrun.tools.tool import PYTHON_FOLDER, REPORT_FILE, Chosen, Probing, Setup, Tool, Wanted, text_of
 
 _VALUED = (
     *("-c", "-k", "-m", "-o", "-p", "--basetemp", "--confcutdir", "--config-file", "--cov", "--deselect"),
     *("--ignore", "--ignore-glob", "--rootdir"),
 )
 _OWN_FILES = ("pytest.ini", "pytest.toml", "conftest.py", "test_*.py", "test*/conftest.py", "test*/test_*.py")
+_ADDS_TO_THE_PATH = r"[:=]\"?\$+[{(]?PYTHONPATH"
 _SHARED_FILES = ("pyproject.toml", "setup.cfg", "tox.ini")
 
 
 class Pytest(Tool):
     title = "pytest"
-    hears = "pytest"
+    hears = "pytest, unittest, Django, tox, nox"
     report_options = ("--junitxml", "--junit-xml")
     path_variables = ("PYTHONPATH",)
+    cpu_variables = ("PYTEST_XDIST_AUTO_NUM_WORKERS", "DJANGO_TEST_PROCESSES", "PYTHON_CPU_COUNT")
     kept_files = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock", "*.egg-info/*", "*.pyc")
     ignored_inputs = ("_version.py", "local_settings.py")
     build_folders = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox")
@@ -46,8 +48,11 @@ class Pytest(Tool):
         return [] if has_option(given, *self.report_options) else [f"--junitxml={REPORT_FILE}"]
 
     def probe_variables(self, probing: Probing) -> dict[str, str]:
-        folders = ["python", "python/redirecting"] if probing.has_other_checkouts else ["python"]
-        return {"PYTHONPATH": ":".join(str(probing.folder / name) for name in folders)}
+        variables = {"PYTHONPATH": str(probing.folder / PYTHON_FOLDER)}
+        adds_to_it = re.search(_ADDS_TO_THE_PATH, re.sub(r"\$\{PYTHONPATH:?\+.*?\}", "", probing.scripts))
+        return variables | (
+            {"GUARDRUN_EMPTY_PATH": "1"} if adds_to_it and not probing.environment.get("PYTHONPATH") else {}
+        )
 
     def environments(
         self, environment: Mapping[str, str], cwd: Path, programs: Collection[str]

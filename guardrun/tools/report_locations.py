@@ -17,7 +17,6 @@ from guardrun.tools.commands import tools_in, words_of
 LEVELS_BETWEEN_MODULES = 3
 _JUNIT_OPTIONS = (
     "--junitfile",
-    "--output-junit",
     "--log-junit",
     *(name for tool in all_tools() for name in tool.report_options),
 )
@@ -53,9 +52,11 @@ def surely_written_by(command: Sequence[str]) -> list[str]:
 
 def _named_files(command: Sequence[str]) -> list[str]:
     words = [part for word in words_of(command) for part in _option_and_value(word)]
-    files = []
-    for option, value in pairwise(words):
-        if option in _JUNIT_OPTIONS or (option in _OUTPUT_OPTIONS and value.lower().endswith(".xml")):
+    files, pairs = [], [*pairwise(words)]
+    for option, value in pairs:
+        if option == "--output-junit":  # ctest's, which takes it from there
+            files.append(os.path.join(dict(pairs).get("--test-dir", ""), value))
+        elif option in _JUNIT_OPTIONS or (option in _OUTPUT_OPTIONS and value.lower().endswith(".xml")):
             files.append(value.removeprefix("xml:"))
     return [file for file in dict.fromkeys(files) if file]
 

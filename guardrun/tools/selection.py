@@ -16,6 +16,9 @@ class Selection(NamedTuple):
     skip: tuple[str, ...] = ()  # ids
     is_required: bool = False  # there is no pass unless each of `only` has run
     is_same_source: bool = True  # as where the ids were heard. Those that go by an index hold only there.
+    # Whole units, with the tests in them that are not known yet
+    only_units: tuple[str, ...] = ()
+    skip_units: tuple[str, ...] = ()
 
     @property
     def is_by_id(self) -> bool:
@@ -26,22 +29,26 @@ class Selection(NamedTuple):
     def fingerprint(self) -> str:
         return hashlib.sha256(ascii(self).encode()).hexdigest()[:16]
 
-    def test_for_ids(self) -> Callable[[str], bool]:
+    def test_for_ids(self) -> Callable[[str, str], bool]:
+        """Returns whether a test with that id and unit is due. A runner need not know of units."""
         only = {test.id for test in self.only} if self.only is not None and self.is_by_id else None
-        skip = set(self.skip)
-        return lambda test: (only is None or test in only) and test not in skip
+        skip, units = set(self.skip), set(self.skip_units)
+        return lambda test, unit: (only is None or test in only) and test not in skip and unit not in units
 
     def for_the_job(self) -> bytes:
         """The content of GUARDRUN_SELECT."""
         only = None if self.only is None else [test.id for test in self.only]
-        return json.dumps({"only": only, "skip": self.skip, "same_source": self.is_same_source}).encode()
+        units = {"only_units": self.only_units, "skip_units": self.skip_units}
+        content = {"only": only, "skip": self.skip, "same_source": self.is_same_source}
+        return json.dumps(content | {name: one for name, one in units.items() if one}).encode()
 
 
 def within(outer: Selection | None, inner: Selection | None) -> Selection | None:
     if outer is None or inner is None:
         return outer or inner
-    only = outer.only if inner.only is None else inner.only
-    return inner._replace(only=only, skip=(*outer.skip, *inner.skip))
+    if inner.only is None:
+        inner = inner._replace(only=outer.only, only_units=outer.only_units)
+    return inner._replace(skip=(*outer.skip, *inner.skip), skip_units=(*outer.skip_units, *inner.skip_units))
 
 
 def selection_of(run: Run) -> Selection | None:

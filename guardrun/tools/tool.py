@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 if TYPE_CHECKING:
     from guardrun.host.identity import Process
 REPORT_FILE = "test-results.xml"  # for the tools that write a report only when they are asked to
+PYTHON_FOLDER = "guardrun-python"  # among the probes, for PYTHONPATH
+NODE_FOLDER = "node_modules/guardrun"  # coverage passes over what lies below that name
 OWN_OUTPUT = ".guardrun-output"  # in a workspace, for a build that would otherwise go to a shared folder
 LARGEST_BUILD_FILE = 1 << 20
 
@@ -21,6 +23,8 @@ class Setup(NamedTuple):
     select: tuple[str, ...] = ()  # empty where the tool needs none
     shared_folder: str | None = None  # outside the checkout; a sandbox must let it write there
     needs_sockets: bool = False  # and so cannot run in a sandbox without a network
+    settings: Mapping[str, str | bool] = {}  # any others that suit it
+    can_leave_tests_out: bool = True
     heap_files: tuple[Path, ...] = ()  # those that can ask for a JVM's heap
 
 
@@ -53,7 +57,7 @@ class Probing(NamedTuple):
     cwd: Path
     must_run_anew: bool  # results from a cache would be no evidence
     selects: bool
-    has_other_checkouts: bool
+    scripts: str  # the text of the command, and of the scripts that it names
     can_execute: bool = True  # the folder is not on a noexec mount
 
 
@@ -70,11 +74,13 @@ class Tool:
     report_options: tuple[str, ...] = ()  # they name the file that it writes a report to
     option_variables: tuple[str, ...] = ()  # lists of options, to whose end guardrun may add
     path_variables: tuple[str, ...] = ()  # the same for lists of folders
+    cpu_variables: tuple[str, ...] = ()  # these tell it of a number of CPUs, which it would not see by itself
     kept_files: tuple[str, ...] = ()  # patterns for the tracked files that it keeps up to date itself
     ignored_inputs: tuple[str, ...] = ()  # patterns for the names of ignored files and folders that it needs
     build_folders: tuple[str, ...] = ()  # the names of those that it keeps in a module, and checks itself
     other_programs = ""  # a pattern for those that may start it, beside its own in `PROGRAMS`
     how_to_get_a_report = ""
+    cached_output = ""  # a pattern for what it prints in place of running tests whose results it has
     how_to_run_again = ""  # tests that it takes to be up to date
     usage_error = (
         ""  # a pattern for what it prints when it is called wrongly; its first group is the complaint
@@ -86,6 +92,10 @@ class Tool:
 
     def starts_tests(self, program: str, arguments: Sequence[str]) -> bool:
         return True
+
+    def only_waits(self, arguments: Sequence[str]) -> bool:
+        """Whether it has another machine do the work, and so needs no turn on this one."""
+        return False
 
     def report_arguments(self, given: Sequence[str], checkout: Path) -> list[str]:
         """What to add so that it writes a report."""
@@ -101,10 +111,6 @@ class Tool:
     def probe_variables(self, probing: Probing) -> dict[str, str]:
         """What to add to the environment so that it is heard. Empty where that could break the job."""
         return {}
-
-    def probe_arguments(self, probing: Probing) -> list[str]:
-        """The same for a tool that no variable reaches."""
-        return []
 
     def watcher(self, environment: Mapping[str, str]) -> Watcher | None:
         """For a tool that can only be followed through the job's processes."""
@@ -135,6 +141,14 @@ class Tool:
     def against_daemons(self, scratch: Path) -> dict[str, str]:
         """The variables that keep it from handing its work to a daemon outside the run."""
         return {}
+
+    def with_kept_daemon(self, folder: Path, seconds: float) -> dict[str, str]:
+        """The same, but for a daemon that it registers in this folder. Empty if it can keep none."""
+        return {}
+
+    def last_daemon_in(self, folder: Path) -> int | None:
+        """The PID of the one that has served it last, by its own word."""
+        return None
 
     def skips_tests_for(self, report: Path) -> bool:
         """Whether it takes this report of an earlier build to mean that those tests need not run."""

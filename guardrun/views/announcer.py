@@ -1,6 +1,5 @@
 """guardrun's own lines on stderr. A thread writes them, so that a blocked stderr holds up no guard."""
 
-import os
 import threading
 import time
 from collections import deque
@@ -14,6 +13,7 @@ from guardrun.scheduler.wording import describe
 from guardrun.store.files import write_all
 from guardrun.views.facts import Facts, facts_of
 from guardrun.views.progress import waiting_in_brief
+from guardrun.views.terminal import is_terminal, shown_on, width_of
 from guardrun.words import listed, plain, shortened
 
 SHOWN_FAILURES = 10
@@ -88,16 +88,13 @@ class StderrAnnouncer:
             return
         now = time.monotonic()
         told, told_at = self._told or (None, now)
-        is_terminal = os.isatty(2) and os.environ.get("TERM") != "dumb"
         is_due = now - told_at >= (REMINDER_SECONDS if news == told else CHANGE_SECONDS)
-        if told is None or (is_due and not is_terminal):
+        if told is None or (is_due and not is_terminal(2)):
             self._told = news, now
             self._line(sentence)
-        elif is_terminal:
-            with suppress(OSError):
-                width = (os.get_terminal_size(2).columns or 80) - 1
-                self._write(_ERASE_LINE + shortened(plain(f"guardrun: {live}"), width))
-                self._has_live_line = True
+        elif is_terminal(2):
+            self._write(_ERASE_LINE + shortened(plain(f"guardrun: {live}"), width_of(2) - 1))
+            self._has_live_line = True
 
     def tick(self) -> None:
         pass
@@ -118,7 +115,7 @@ class StderrAnnouncer:
         elif self.mid_line:
             start = "\n"
         self._has_live_line = self.mid_line = False
-        self._write(f"{start}guardrun: {plain(text)}\n")
+        self._write(start + shown_on(2, f"guardrun: {plain(text)}") + "\n")
 
     def _write(self, text: str) -> None:
         with self._lock:

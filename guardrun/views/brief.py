@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ from guardrun.errors import Refusal
 from guardrun.host.threads import threads
 from guardrun.model import Comparison, Failure, Outcome, Record, Role, Verdict
 from guardrun.results.believed import rounds_of
+from guardrun.results.dialects.traces import difference
 from guardrun.results.table_files import load_failures
 from guardrun.store import log
 from guardrun.store.run import Run
 from guardrun.views.announcer import StderrAnnouncer
-from guardrun.views.facts import Facts, facts_of
-from guardrun.views.failures import has_failed_test, last_output, lines_of_failures
+from guardrun.views.facts import facts_of
+from guardrun.views.failures import failure_lines, has_failed_test, last_output, lines_of_failures
 from guardrun.views.progress import tests_bar, tests_in_brief
 from guardrun.views.text import seconds_run, seconds_waited, span
 from guardrun.words import plain
@@ -26,9 +27,8 @@ SIGN_OF_LIFE_SECONDS = 90  # two minutes are promised: Gemini CLI kills a call a
 SUMMARY_BYTES = 1900  # 2 KB, with room for a line that says what the run waited for
 _REMARK_BYTES = 150
 _MESSAGE_BYTES = 700
-
-
 TAIL_LINES = 60
+DIFFERENCE_LINES = 4
 
 
 class Clues(NamedTuple):
@@ -38,25 +38,32 @@ class Clues(NamedTuple):
     known: tuple[Failure, ...] = ()  # they fail on the base too
     uncompared: tuple[Failure, ...] = ()
     output: tuple[str, ...] = ()
+    traces: Mapping[str, Sequence[str]] = {}  # by the test's name
+
+    def difference_of(self, failure: Failure) -> list[str]:
+        """What its assertion shows beyond the first line."""
+        lines = (line for trace in self.traces.get(failure.test, ())[:1] for line in difference(trace))
+        return [f"    {line}" for line in lines if line not in failure.message][:DIFFERENCE_LINES]
 
 
 def clues_of(run: Run, record: Record) -> Clues:
     if record.outcome is None:
         return Clues()
+    stored = [traced for one in rounds_of(record, Role.OWN) for traced in load_failures(run, one.number)]
+    traces = {traced.failure.test: traced.traces for traced in stored}
     if record.comparison is None:
-        return Clues(uncompared=record.failures, output=_telling_output(run, record))
+        return Clues(uncompared=record.failures, output=_telling_output(run, record), traces=traces)
     # The record lists only the first failures, and a new one may not be among them.
     failures = {failure.test: failure for failure in record.failures}
-    for one in rounds_of(record, Role.OWN):
-        for traced in load_failures(run, one.number):
-            failures.setdefault(traced.failure.test, traced.failure)
+    for traced in stored:
+        failures.setdefault(traced.failure.test, traced.failure)
     new = tuple(
         failures.pop(test)
         for test in (*record.comparison.new, *record.comparison.differs)
         if test in failures
     )
     known = tuple(failures.pop(test) for test in record.comparison.also_on_base if test in failures)
-    return Clues(new, known, uncompared=tuple(failures.values()))
+    return Clues(new, known, uncompared=tuple(failures.values()), traces=traces)
 
 
 def _telling_output(run: Run, record: Record) -> tuple[str, ...]:
@@ -167,18 +174,23 @@ def summary_lines(record: Record, clues: Clues) -> list[str]:
     next_step = room.take([*facts.going_on, *_next_step(record)])
     hung = room.take(facts.hung[:3])
     remarks = room.take([*facts.doubts, *facts.processes, *facts.notes][:2], _REMARK_BYTES)
-    failures = _failures_that_fit(record, facts, clues, room)
+    failures = _failures_that_fit(record, clues, room)
     tail = room.take(f"| {line}" for line in reversed(clues.output))[::-1]
     return [*tail, *remarks, *failures, *hung, *message, *next_step, *causes, *verdict]
 
 
-def _failures_that_fit(record: Record, facts: Facts, clues: Clues, room: Budget) -> list[str]:
-    lines = _compared_failure_lines(record.comparison, clues) if record.comparison else facts.failures
+def _failures_that_fit(record: Record, clues: Clues, room: Budget) -> list[str]:
+    """Each cause has its line before any has its difference."""
+    if record.comparison:
+        lines = _compared_failure_lines(record.comparison, clues)
+    else:
+        lines = failure_lines(record, clues.difference_of)
     if not lines:
         return []
     more = room.take([f"… and more: see `guardrun show {record.id}`"])  # first, so that it has its room
-    shown = room.take(lines)
-    return shown + more if len(shown) < len(lines) else shown
+    by_need = sorted(range(len(lines)), key=lambda place: lines[place].startswith(" "))
+    shown = dict(zip(by_need, room.take(lines[place] for place in by_need), strict=False))
+    return [shown[place] for place in sorted(shown)] + more * (len(shown) < len(lines))
 
 
 def _compared_failure_lines(comparison: Comparison, clues: Clues) -> list[str]:
@@ -186,9 +198,11 @@ def _compared_failure_lines(comparison: Comparison, clues: Clues) -> list[str]:
     base = comparison.base_name or "the base"
     groups = {"New: ": clues.new, f"Also on {base}: ": clues.known, "": clues.uncompared}
     return [
-        label + line
+        line if line.startswith(" ") else label + line
         for label, failures in groups.items()
-        for line in lines_of_failures([(None, failure) for failure in failures], are_all=True)
+        for line in lines_of_failures(
+            [(None, failure) for failure in failures], clues.difference_of, are_all=True
+        )
     ]
 
 

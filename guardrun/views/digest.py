@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from guardrun.api.status import Observer
 from guardrun.api.suites import suite_of
 from guardrun.executor.local.dumps import deadlocks_in
+from guardrun.experiments import words_for_findings
 from guardrun.model import Reason, Record, State, Verdict, epoch, timestamp
 from guardrun.results.dialects.traces import likeness
 from guardrun.results.flaky import FlakyTest, find_flaky
@@ -22,7 +23,7 @@ from guardrun.views.status import activity
 from guardrun.views.text import counts, ending, seconds_run, seconds_waited, source_summary, span, title, utc
 from guardrun.words import counted, listed
 
-COLUMNS = ("Run", "Lane", "Job", "Result", "Started", "Ended", "Waited", "Ran", "Head", "Tests")
+COLUMNS = ("Run", "Lane", "Job", "Result", "Started", "Ended", "Waited", "Ran", "Head", "Tests", "Found")
 NAMED_RUNS = 20
 SHOWN_CAUSES = 10
 NAMED_TESTS = 10
@@ -93,7 +94,28 @@ class Item(NamedTuple):
         spans = span(seconds_waited(record)), span(seconds_run(record))
         head = source_summary(record.source) if record.source else "-"
         names = record.id, record.lane, title(record)
-        return *names, ending(record), *times, *spans, head, counts(record.tests)
+        return (
+            *names,
+            ending(record),
+            *times,
+            *spans,
+            head,
+            counts(record.tests),
+            ", ".join(_findings(record)),
+        )
+
+
+def _findings(record: Record) -> Iterator[str]:
+    """In a word or two each."""
+    if record.rounds and not record.parts:
+        passed = sum(one.verdict is Verdict.PASS for one in record.rounds)
+        yield f"{passed} of {counted(len(record.rounds), 'round')} passed"
+    yield from (tag for words in words_for_findings(record) for tag in words.tags)
+    yield from dict.fromkeys(trial.result for trial in (record.proof.mutants if record.proof else ()))
+    yield from dict.fromkeys(f"cause: {cause.kind}" for cause in record.triage or ())
+    if record.hung or (record.reason and record.reason.is_hang):
+        yield "hung"
+    yield from dict.fromkeys(doubt.kind for doubt in record.doubts or ())
 
 
 def _novelty_lines(record: Record, failing_since: FailingSince) -> list[str]:

@@ -1,6 +1,6 @@
 """What shows why a run did not pass: its failed tests, in a line each or in whole, and its last output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from guardrun.model import STATUS_WORDS, Failure, Record, Role, Round, lists_every_failure
 from guardrun.results.dialects.build_output import BOILERPLATE
@@ -11,6 +11,12 @@ from guardrun.views.text import without_colours
 
 FEWEST_GROUPED = 3
 
+Beneath = Callable[[Failure], Sequence[str]]  # gives the lines that follow a failure's own
+
+
+def _nothing(_: Failure) -> Sequence[str]:
+    return ()
+
 
 def first_few(names: Sequence[str]) -> str:
     return ", ".join([*names[:3], "…"] if len(names) > 3 else names)
@@ -20,9 +26,9 @@ def has_failed_test(record: Record) -> bool:
     return any(failure.status != "flaky" for failure in record.failures)
 
 
-def failure_lines(record: Record) -> list[str]:
+def failure_lines(record: Record, beneath: Beneath = _nothing) -> list[str]:
     """Names each failing test once, with the rounds in which it failed. Many with one reason share a line."""
-    return lines_of_failures(_failures_by_round(record), are_all=_lists_every_failure(record))
+    return lines_of_failures(_failures_by_round(record), beneath, are_all=_lists_every_failure(record))
 
 
 def telling_rounds(record: Record) -> list[Round]:
@@ -48,7 +54,9 @@ def _lists_every_failure(record: Record) -> bool:
     return all(lists_every_failure(one.tests, one.failures) for one in endings)
 
 
-def lines_of_failures(failures: Iterable[tuple[int | None, Failure]], *, are_all: bool) -> list[str]:
+def lines_of_failures(
+    failures: Iterable[tuple[int | None, Failure]], beneath: Beneath = _nothing, *, are_all: bool
+) -> list[str]:
     """`failures` have their round's number, if the run has rounds."""
     seen: dict[tuple[str, str], tuple[Failure, list[int]]] = {}
     for number, failure in failures:
@@ -62,14 +70,17 @@ def lines_of_failures(failures: Iterable[tuple[int | None, Failure]], *, are_all
     lines = []
     for group in groups.values():
         if len(group) < FEWEST_GROUPED:
-            lines += [_failure_line(failure.test, failure, rounds) for failure, rounds in group]
+            for failure, rounds in group:
+                lines += [_failure_line(failure.test, failure, rounds), *beneath(failure)]
             continue
         first, rounds = group[0]
         names = first_few([failure.test for failure, _ in group])
         subject = f"{'' if are_all else 'At least '}{len(group)} tests ({names})"
         if any(failure.where != first.where for failure, _ in group):
             first = first._replace(where=None)
-        lines.append(_failure_line(subject, first, rounds))
+        if any((failure.cause or failure.message) != (first.cause or first.message) for failure, _ in group):
+            first = first._replace(message=f"{first.message}, and the like")
+        lines += [_failure_line(subject, first, rounds), *beneath(first)]
     return lines
 
 
@@ -121,5 +132,4 @@ def last_output(run: Run, most: int) -> list[str]:
 
 def latest_line(run: Run) -> str | None:
     """Of a run that goes on, without colours."""
-    said = [line for line in log.last_lines(run, 5) if line.strip()]
-    return without_colours(said[-1]) if said else None
+    return next(filter(str.strip, map(without_colours, reversed(log.last_lines(run, 5)))), None)

@@ -8,7 +8,7 @@ from guardrun.api.status import Status, Unfinished
 from guardrun.store.state import Store
 from guardrun.views.failures import latest_line
 from guardrun.views.progress import progress_bar, waiting_in_brief
-from guardrun.views.status import activity, age, failures_so_far, machine_lines, unseen_queue
+from guardrun.views.status import activity, age, failures_so_far, lost_verdict, machine_lines, unseen_queue
 from guardrun.views.text import title, utc
 from guardrun.words import plain
 
@@ -24,7 +24,8 @@ def _run_lines(entry: Unfinished, lane_width: int, style: str) -> list[Text]:
     doing = waiting_in_brief(live.waiting) if live.waiting else activity(record, live)
     bar = progress_bar(record, live)
     failures = [_line(f"      {line}", "red") for line in failures_so_far(live)]
-    return [heading, _line(f"      {bar} {doing}" if bar else f"      {doing}"), *failures]
+    lost = [_line(f"      {line}", "yellow") for line in lost_verdict(live)]
+    return [heading, _line(f"      {bar} {doing}" if bar else f"      {doing}"), *failures, *lost]
 
 
 def screen(store: Store, status: Status, height: int) -> RenderableType:

@@ -4,8 +4,8 @@ from typing import Any
 
 from guardrun import codec
 from guardrun.api.status import Live, Room, Status, Unfinished
-from guardrun.config.units import size
-from guardrun.model import Record, Remote, State
+from guardrun.config.units import local_time, size
+from guardrun.model import Record, Remote, State, timestamp
 from guardrun.store.holds import ALL_LANES
 from guardrun.views.failures import lines_of_failures
 from guardrun.views.progress import expected_to_remain, tests_in_brief
@@ -27,6 +27,8 @@ def activity(record: Record, live: Live) -> str:
     if record.state is State.QUEUED or live.memory is None or live.seconds_left is None:
         return f"is starting{where}"
     quiet = live.seconds_since_output
+    if live.round:
+        where += f": {live.round[0].lower()}{live.round[1:]}"
     parts = [
         f"is running{where}" + (f" ({heard})" if (heard := tests_in_brief(live)) else ""),
         expected_to_remain(record, live.expected_seconds),
@@ -40,6 +42,12 @@ def activity(record: Record, live: Live) -> str:
 
 def failures_so_far(live: Live, most: int = 3) -> list[str]:
     return lines_of_failures([(None, failure) for failure in live.failures], are_all=False)[:most]
+
+
+def lost_verdict(live: Live) -> list[str]:
+    if not live.source_changed:
+        return []
+    return [f"will have no verdict: {', '.join(live.source_changed)} changed. Cancel it, and submit it again"]
 
 
 def far_place(remote: Remote) -> str:
@@ -58,6 +66,11 @@ def machine_lines(status: Status) -> list[tuple[str, str]]:
     paused = ", ".join("every lane" if lane == ALL_LANES else lane for lane in status.paused)
     daemon = "running" if status.daemon_running else "not running"
     lines.append(("Daemon", f"{daemon}; paused: {paused}" if paused else daemon))
+    for kept in status.kept_daemons:
+        use = f"idle until {local_time(kept.until)}" if kept.until else f"in use by run {kept.run}"
+        lines.append(
+            ("Kept", f"{kept.tool} daemon {kept.daemon and kept.daemon.pid} of {kept.checkout}, {use}")
+        )
     return lines + [("Damaged", problem) for problem in status.damaged]
 
 
@@ -80,10 +93,8 @@ def status_lines(status: Status) -> list[str]:
         if entries:
             lines += ["", f"{heading} ({len(entries) + more:,})"]
         for row, (record, live) in zip(rows, entries, strict=True):
-            lines += [
-                row,
-                *(f"      {plain(line)}" for line in (activity(record, live), *failures_so_far(live))),
-            ]
+            said = activity(record, live), *failures_so_far(live), *lost_verdict(live)
+            lines += [row, *(f"      {plain(line)}" for line in said)]
     if status.not_listed:
         lines.append(f"  … and {status.not_listed:,} more, which `guardrun status --json` has")
     if status.other_account:
@@ -116,6 +127,16 @@ def status_json(status: Status) -> dict[str, Any]:
         "as_of": status.as_of,
         "running": [*map(entry_json, status.running)],
         "queued": [*map(entry_json, status.queued)],
+        "kept_daemons": [
+            {
+                "tool": one.tool,
+                "pid": one.daemon and one.daemon.pid,
+                "checkout": one.checkout,
+                "run": one.run,
+                "until": timestamp(one.until) if one.until else None,
+            }
+            for one in status.kept_daemons
+        ],
         "lock": {
             "file": status.lock_file,
             "held": status.lock_holder is not None,

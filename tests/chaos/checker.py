@@ -19,10 +19,13 @@ PROMISES = (
     "nothing is lost or run twice",
     "a verdict is about the tests and the source that it names",
     "guardrun does no harm",
+    "a run says what the bare command would have said",
 )
 SECRET = "tok-5e3cr3t-91f-d07a4c-b82e"
-USABLE, ONE_AT_A_TIME, ONLY_ITS_OWN, WAITS_END, TRUE_VERDICTS, EXACTLY_ONCE, KNOWN_SOURCE, NO_HARM = PROMISES
+USABLE, ONE_AT_A_TIME, ONLY_ITS_OWN, WAITS_END, TRUE_VERDICTS, EXACTLY_ONCE, KNOWN_SOURCE = PROMISES[:7]
+NO_HARM, AS_IF_BARE = PROMISES[7:]
 TOGETHER_SECONDS = 2  # events closer than this may be recorded in either order
+KEPT_SECONDS = 10  # a daemon is kept for 3 s, and then has its grace
 MIB = 1 << 20
 
 
@@ -30,11 +33,11 @@ def has_a_piece_of_the_secret(text):
     return any(SECRET[at : at + 12] in text for at in range(len(SECRET) - 11))
 
 
-def processes_of(run_id):
+def processes_of(*run_ids):
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             environment = process.environ()
-            if environment.get("GUARDRUN_RUN_ID") == run_id and "BYSTANDER" not in environment:
+            if environment.get("GUARDRUN_RUN_ID") in run_ids and "BYSTANDER" not in environment:
                 yield process
 
 
@@ -77,12 +80,19 @@ class Checker:
         if record["verdict"] != "none" or record["exit_code"] == 0:
             self._check_verdict(job, told)
             self._check_source(job, told)
-        has_lost_its_source = job.is_bound_to_its_source and "edition changed" in record["message"]
+        doubts = tuple(doubt["kind"] for doubt in record["doubts"] or ())
+        has_lost_its_source = "source_changed" in doubts
+        self.expect(job.is_bound_to_its_source or not has_lost_its_source, AS_IF_BARE, told)
+        self.expect(not doubts or record["verdict"] != "pass", TRUE_VERDICTS, told)
         # Another job may have filled the disk.
         if not job.suffered and record["reason"] != "disk_floor" and not has_lost_its_source:
-            self.expect(ending(record) == KINDS[job.kind].expected, TRUE_VERDICTS, told)
+            self.expect(ending(record) == KINDS[job.kind].expected, AS_IF_BARE, told)
+            if record["verdict"] != "fail" and record["outcome"] == "completed":
+                self.source_checks["the true doubts"] += 1
+                self.expect(doubts == KINDS[job.kind].doubts, AS_IF_BARE, f"{told} has {doubts}")
 
-        if job.kind != "shards":
+        # A daemon that is kept is looked for when the storm is over.
+        if job.kind != "shards" and not (job.kind == "warm" and job.said("ended")):
             self._check_processes(job, told, was_unwatched)
 
     def _check_counts(self, job, told):
@@ -95,7 +105,8 @@ class Checker:
             ended = [
                 test for one in history for status in ("passed", "failed") for [test] in one.said(status)
             ]
-            self.expect(len(ended) == len(set(ended)), EXACTLY_ONCE, told)
+            again = ["file.sets"] * (job.kind == "rest")  # a file that was cut starts anew
+            self.expect(Counter(ended) <= Counter([*set(ended), *again]), EXACTLY_ONCE, told)
 
     def _check_verdict(self, job, told):
         """Whatever the job has suffered, a verdict is the true one, and so are its counts."""
@@ -104,6 +115,7 @@ class Checker:
         if counts := KINDS[job.kind].counts:
             self.source_checks[f"the counts of {job.kind}"] += 1
             claimed = {name: count for name, count in (record["tests"] or {}).items() if count}
+            claimed.pop("partial", None)
             self.expect(claimed == counts, KNOWN_SOURCE, f"{told} has {claimed}")
         for cause in record["triage"] or ():
             is_true = (cause["kind"], cause["polluters"]) == ("order", ["dirties"])
@@ -157,6 +169,11 @@ class Checker:
         self._check_order([job for job in in_foreground if job.is_heavy])
         self._check_order([job for job in in_foreground if job.slots])
         self._check_daemon()
+        self._check_kept_daemons({job.run_id for job in jobs if job.kind == "warm" and not job.suffered})
+
+    def _check_kept_daemons(self, runs):
+        _, alive = psutil.wait_procs(list(processes_of(*runs)), timeout=KEPT_SECONDS)
+        self.expect(not alive, ONLY_ITS_OWN, f"{alive} were kept past their time")
 
     def _check_order(self, line):
         """No run starts while one that ranks before it is waiting."""

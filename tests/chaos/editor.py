@@ -29,6 +29,8 @@ class Editor:
         box.write("m.patch", "--- a/price\n+++ b/price\n@@ -1 +1 @@\n-10\n+0\n")
         (self.checkout / "build").mkdir()
         self._git("init")
+        box.write("shop/.git/info/exclude", "/data/\n")
+        box.write("shop/data/rate", "7\n")
         self._git("add", ".")
         self._git("commit", "--message", "first")
 

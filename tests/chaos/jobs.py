@@ -21,6 +21,7 @@ class Kind(NamedTuple):
     most_rounds: int = 1
     has_snapshot: bool = False
     sequel: str | None = None  # the kind of job that follows it
+    doubts: tuple[str, ...] = ()  # the true ones, unless its source changes
 
 
 # The file is deleted while it is open, so its space comes back when the job is gone.
@@ -32,27 +33,29 @@ _LINGER = "trap 'exit 0' TERM; sleep 50 & wait; say overslept"
 _TORN = """suite ok1; printf '{"event": "ended", "te' >>$GUARDRUN_EVENTS"""
 _CHATTY = """yes '{"event": "ended", "test": "ok1", "status": "passed"}' | head -n 9000 >>$GUARDRUN_EVENTS"""
 _PASSED, _FAILED = "completed pass 0", "completed fail 1"
-_TWO, _RED = {"passed": 2}, {"passed": 2, "failed": 1}
+_TWO, _THREE, _RED = {"passed": 2}, {"passed": 3}, {"passed": 2, "failed": 1}
 KINDS = {
     "pass": Kind(8, "sleep 0.2; end 0", "completed pass 0"),
     "fail": Kind(2, "sleep 0.1; end 3", "completed fail 3"),
     "green": Kind(5, "report 3 0; end 0", "completed pass 0", has_report=True),
     "red": Kind(3, "report 2 1; end 1", "completed fail 1", has_report=True),
     "masked": Kind(2, "report 1 2; end 0", "completed fail 1", has_report=True),  # as with `|| true`
-    "stale": Kind(2, "end 0", "completed none 65", has_report=True),  # it leaves an earlier run's report
+    "stale": Kind(2, "end 0", "completed none 65", has_report=True, doubts=("no_tests",)),  # an old report
     "fork": Kind(3, _FORK, "completed pass 0"),
     "flood": Kind(2, "head -c 20M /dev/zero; end 0", "completed pass 0"),
     "hang": Kind(2, "sleep 50; say overslept", "interrupted stalled none 124", ("--stall", "1s")),
     "linger": Kind(2, _LINGER, "interrupted timeout none 124", ("--timeout", "2s")),
     "fill": Kind(1, _FILL, "interrupted disk_floor none 75"),
     "hog": Kind(1, _HOG, "interrupted memory_limit none 75", ("--memory", "40m")),
-    "heard": Kind(2, "suite ok1 ok2; end $?", _PASSED, counts=_TWO, sequel="shards"),
+    "ignored input": Kind(3, "[[ $(<data/rate) = 7 ]]; end $?", _PASSED),
+    "warm": Kind(3, f"{PROGRAMS}/gradle 'sleep 0.1'; end $?", _PASSED, ("--keep-daemon", "3s")),
+    "heard": Kind(2, "suite ok1 file.sets file.needs; end $?", _PASSED, counts=_THREE, sequel="shards"),
     "heard red": Kind(2, "suite ok1 bad ok2; end $?", _FAILED, counts=_RED, sequel="rerun"),
-    "torn": Kind(1, f"{_TORN}; end 0", "completed none 65", counts={"passed": 1}),
+    "torn": Kind(1, f"{_TORN}; end 0", "completed none 65", counts={"passed": 1}, doubts=("bad_evidence",)),
     "chatty": Kind(1, f"{_CHATTY}; suite ok1 ok2; end $?", _PASSED, counts=_TWO),
     "cut": Kind(
         1,
-        "suite ok1 slow ok2; end $?",
+        "suite ok1 file.sets file.slow file.needs; end $?",
         "interrupted timeout none 124",
         ("--timeout", "2s"),
         has_snapshot=True,
@@ -86,23 +89,27 @@ KINDS = {
     ),
     # These only follow another job, whose command they have.
     "rerun": Kind(0, "", _FAILED, ("--failed",), counts={"failed": 1}),
-    "rest": Kind(0, "", _PASSED, ("--unfinished", "--timeout", "1m"), counts={"passed": 3}),
-    "shards": Kind(0, "", _PASSED, ("--shards", "2", "--disk-floor", "1m"), counts=_TWO, most_rounds=2),
+    "rest": Kind(0, "", _PASSED, ("--unfinished", "--timeout", "1m"), counts={"passed": 4}),
+    "shards": Kind(0, "", _PASSED, ("--shards", "2", "--disk-floor", "1m"), counts=_THREE, most_rounds=2),
 }
 _VERBS = """
 ulimit -Sn hard; ulimit -Su hard # a later round inherits the limits that a fault has given its watchers
+[[ -e $DIARY.rest ]] && DIARY=$(<$DIARY.rest) is_the_rest=yes # it has the first part's variables
 say() { echo "$*" >>"$DIARY"; }
 tell() { echo "{\\"event\\": \\"$1\\", \\"test\\": \\"$2\\"$3}" >>$GUARDRUN_EVENTS; }
 is_wanted() {
     [[ $GUARDRUN_SELECT ]] || return 0
     local chosen=$(<$GUARDRUN_SELECT)
-    [[ ${chosen#*skip} != *\\"$1\\"* && ( ${chosen%skip*} = *null* || ${chosen%skip*} = *\\"$1\\"* ) ]]
+    local only=${chosen%%skip*} skip=${chosen#*skip}
+    [[ ${skip%%]*} != *\\"$1\\"* && ( $only = *null* || $only = *\\"$1\\"* ) ]]
 }
 passes() {
     case $1 in
         bad) false ;;
         hangs) sleep 50 ;;
-        slow) [[ $IS_SEQUEL ]] || sleep 50 ;;
+        file.sets) is_set=1 ;;
+        file.slow) [[ $is_the_rest ]] || sleep 50 ;;
+        file.needs) [[ $is_set ]] ;;
         price) [[ $(<price) = 10 ]] ;;
         dirties) is_dirty=1 ;;
         victim) [[ ! $is_dirty ]] ;;
@@ -110,7 +117,7 @@ passes() {
 }
 suite() {
     local test status code=0
-    for test; do tell planned $test; done
+    for test; do tell planned $test ", \\"group\\": \\"${test%.*}\\""; done
     for test; do
         is_wanted $test || continue
         tell started $test; say began $test
@@ -208,10 +215,6 @@ class Job:
     def is_bound_to_its_source(self):
         kind = KINDS[self.kind]
         return bool(kind.has_report or kind.counts) and not self.has_snapshot and not self.allows_changes
-
-    @property
-    def variables(self):
-        return {"DIARY": str(self.diary), "IS_SEQUEL": "yes" * bool(self.earlier)}
 
     @property
     def lane(self):

@@ -105,6 +105,8 @@ class Storm:
         job = self._due_sequels.pop().sequel(*given) if self._due_sequels else Job.draw(self._plan, *given)
         if job.kind == "stale" and not job.has_snapshot:
             (self._editor.checkout / job.report).write_text("<testsuite><testcase name='old'/></testsuite>")
+        if job.kind == "rest":
+            Path(f"{job.earlier.diary}.rest").write_text(str(job.diary))
         prefix = ()
         if self.is_sandbox_due and not job.is_submitted:
             prefix, self.is_sandbox_due = SANDBOX, False
@@ -112,7 +114,7 @@ class Storm:
         with open(f"{job.diary}.id", "w") as id_file, open(f"{job.diary}.err", "w") as errors:
             stdout = id_file if job.is_submitted else subprocess.DEVNULL
             job.client = self.call(
-                *job.words, prefix=prefix, variables=job.variables, stdout=stdout, stderr=errors
+                *job.words, prefix=prefix, variables={"DIARY": str(job.diary)}, stdout=stdout, stderr=errors
             )
         self.jobs.append(job)
         self._in_flight.append(job)

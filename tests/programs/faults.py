@@ -51,7 +51,7 @@ def hang_statvfs_once_there_is(trigger):
 
 def hang_listing(folder):
     def hang(path=""):
-        if str(path).rstrip("/") == folder:
+        if os.path.realpath(f"/proc/self/fd/{path}" if isinstance(path, int) else path) == folder:
             os.mkdir(f"{folder}/asked")
             time.sleep(50)
 

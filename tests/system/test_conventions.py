@@ -48,9 +48,9 @@ def test_bash_completes_commands_and_flags(box):
 @pytest.mark.parametrize(
     ("words", "unwanted"),
     [
-        (("--help",), "anyio pydantic rich jinja2 structlog psutil"),
-        (("status", "--json"), "anyio pydantic rich jinja2 structlog psutil"),
-        (("wait",), "anyio pydantic rich jinja2 structlog psutil xml"),
+        (("--help",), "asyncio pydantic rich jinja2 psutil"),
+        (("status", "--json"), "asyncio pydantic rich jinja2 psutil"),
+        (("wait",), "asyncio pydantic rich jinja2 psutil xml"),
         (("run", "true"), "pydantic rich jinja2"),
     ],
 )

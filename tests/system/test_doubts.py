@@ -67,7 +67,7 @@ def test_a_repeat_ends_at_the_round_whose_source_changed_and_the_earlier_ones_ar
         ("skip", "", "completed none 65"),
         ("xfail", "-k test_a", PASSED),
         ("xfail(run=False)", "", "completed none 65"),
-        ("xfail", "-p no:guardrun_probe --junitxml=r.xml", PASSED),
+        ("xfail", "-p no:guardrun_probe.pytest_plugin --junitxml=r.xml", PASSED),
         ("xfail", "--no-such-option", "completed none 4"),
         ("xfail", "absent.py", "completed none 4"),
     ],

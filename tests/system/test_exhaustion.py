@@ -125,5 +125,5 @@ def test_a_job_may_remove_the_installation(box, script, flags, expected):
 
     assert ending(record) == expected
     assert f"verdict={record['verdict']}" in box.last.err
-    # These are loaded once a job has outlived its first moments, and a run can do without them.
-    assert set(box.read("removed").split()) <= {"psutil", "structlog"}
+    # This is loaded once a job has outlived its first moments, and a run can do without it.
+    assert set(box.read("removed").split()) <= {"psutil"}

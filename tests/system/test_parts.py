@@ -62,12 +62,12 @@ def test_parts_of_two_sources_are_refused(box, change):
     assert "is gone" in box.refusal("rerun", "--unfinished")
 
 
-def test_a_snapshot_that_has_been_deleted_is_refused(box):
+def test_clean_keeps_the_snapshot_that_a_stopped_run_needs(box):
     commit_heard(box, a=HOLDS_ONCE)
     cancel_when_holding(box, "run", "--snapshot", "bash", "-c", HEARD)
     box.guardrun("clean", "--apply")
 
-    assert "no longer kept" in box.refusal("rerun", "--unfinished")
+    assert ending(box.rerun("--unfinished")) == PASSED
 
 
 def test_a_command_that_runs_its_suite_twice_is_not_finished_from_the_first_time(box):
@@ -79,8 +79,8 @@ def test_a_command_that_runs_its_suite_twice_is_not_finished_from_the_first_time
 
 def test_a_runner_that_takes_only_names_needs_a_full_run_of_the_same_source(box):
     commit_suite(box)
-    box.commit(**{"tests/waits": f'[ ! "$WAIT" ] || {{ {HOLD}; }}'})
-    stopped = box.guardrun("run", "--timeout", "1s", "./suite", env={"WAIT": "1"})
+    box.commit(**{"tests/waits": HOLDS_ONCE})
+    stopped = box.guardrun("run", "--timeout", "1s", "./suite")
     assert "--unfinished" not in stopped.err
     assert "cannot leave tests out" in box.refusal("rerun", "--unfinished")
 
@@ -138,7 +138,7 @@ def test_a_suite_that_went_on_to_its_end_offers_nothing_to_finish(box):
 
 
 def test_a_cancelled_shard_leaves_the_suite_without_a_verdict_until_it_is_finished(box):
-    commit_heard(box, a="sleep 0.5", b=f'[ ! "$WAIT" ] || {{ {HOLD}; }}')
+    commit_heard(box, a="sleep 0.5", b=f'[ ! -e "$BOX/waits" ] || {{ rm "$BOX/waits"; {HOLD}; }}')
     words = "submit", "--shards", "2", "--key", "night", "bash", "-c", HEARD
     alone = box.guardrun("submit", *words[1:3], *words[5:])
     assert "one shard" in alone.err
@@ -146,7 +146,8 @@ def test_a_cancelled_shard_leaves_the_suite_without_a_verdict_until_it_is_finish
     box.write("tests/new.sh", 'echo new >>"$BOX/ran"')
     ran(box)
 
-    batch = box.guardrun(*words, env={"WAIT": "1"}).out.strip()
+    (box.root / "waits").touch()
+    batch = box.guardrun(*words).out.strip()
     assert box.guardrun(*words).out.strip() == batch
     box.guardrun("cancel", (held := box.holding())["id"])
     done = box.guardrun("wait", batch)

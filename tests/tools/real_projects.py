@@ -12,6 +12,7 @@ Java and pytest projects test `shipping`, which is free from `>= 50`, and have t
 | shared | tests that share a name in the report, of which one fails       | junit5, testng, node       |
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,8 @@ import pytest
 from box import TOOLS
 
 PROJECTS = Path(__file__).parent / "projects"
-GRADLE = TOOLS / "gradle/bin/gradle"
+OTHER = "-other" * ("OTHER_VERSIONS" in os.environ)  # as `make test-versions` sets it
+GRADLE = TOOLS / f"gradle{OTHER}/bin/gradle"
 DEBIAN_REPOSITORY = "/usr/share/maven-repo"
 JARS = ("/usr/share/java/junit4.jar", "/usr/share/java/junit-jupiter.jar", "/usr/share/java/testng.jar")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from box import TOOLS
 from npm_packages import installed
-from real_projects import gradle_project, maven_project, needs_gradle, needs_maven, needs_node
+from real_projects import OTHER, gradle_project, maven_project, needs_gradle, needs_maven, needs_node
 
 needs_go = pytest.mark.needs(str(TOOLS / "go/bin/go"))
 CARGO = shutil.which("cargo") or str(TOOLS / "rust/bin/cargo")
@@ -27,6 +27,15 @@ def test_hangs(): time.sleep(50 if os.environ.get("HANG") else 0)
 def test_later(): pass
 @pytest.mark.skip
 def test_skipped(): pass
+"""
+UNITTEST = """import os, time, unittest
+class Shop(unittest.TestCase):
+    def test_adds(self): print("said in adds")
+    def test_breaks(self): self.assertTrue(os.environ.get("FIXED"), "wrong total")
+    def test_hangs(self): time.sleep(50 if os.environ.get("HANG") else 0)
+    def test_later(self): pass
+    @unittest.skip("no")
+    def test_skipped(self): pass
 """
 JAVA = """package shop; import %s;
 %s public class ShopTest {
@@ -85,10 +94,17 @@ def pytest_suite(box, *options):
     return [sys.executable, "-m", "pytest", *options]
 
 
-def jvm_suite(box, project, framework):
+def unittest_suite(box):
+    box.write("test_shop.py", UNITTEST)
+    box.write(".gitignore", "__pycache__\n")
+    return [sys.executable, "-m", "unittest"]
+
+
+def jvm_suite(box, project, framework, *, forks=False):
     command = project(box, framework)
     box.write("src/test/java/shop/ShopTest.java", JAVA % JAVA_PARTS[framework])
-    return command
+    # Debian's Surefire idles for 10 s after a JVM that it has forked.
+    return [*command, "-DforkCount=0"] if project is maven_project and not forks else command
 
 
 def cargo_suite(box, *words, source=RUST):
@@ -105,7 +121,7 @@ def go_suite(box, source=GO):
     box.write("go.mod", "module example.org/shop\ngo 1.21\n")
     box.write("shop_test.go", source)
     box.env["GOCACHE"] = str(TOOLS / "go-cache")
-    box.env["PATH"] += f":{TOOLS}/go/bin"
+    box.env["PATH"] += f":{TOOLS}/go{OTHER}/bin"
     # The first build compiles Go's own library, which is no part of any test.
     subprocess.run(["go", "test", "-list=none"], cwd=box.work, env=box.env, capture_output=True, timeout=300)
     return ["go", "test", "./..."]
@@ -116,8 +132,9 @@ def npm_suite(box, script):
     box.write("shop.test.js", 'const { describe, it } = require("node:test");\n' * is_builtin + JAVASCRIPT)
     box.write("package.json", f'{{"scripts": {{"test": "{script}"}}}}')
     if not is_builtin:
-        (box / "node_modules").symlink_to(installed("js"))
+        (box / "node_modules").symlink_to(installed(f"js{OTHER}"))
     box.env["NPM_CONFIG_UPDATE_NOTIFIER"] = "false"
+    box.env["PATH"] = f"{TOOLS}/node-other/bin:" * bool(OTHER) + box.env["PATH"]
     return [shutil.which("npm"), "test"]
 
 
@@ -125,6 +142,9 @@ SUITES = {
     "pytest": (pytest_suite, ()),
     "xdist": (lambda box: pytest_suite(box, "-n1"), ()),
     "maven": (lambda box: jvm_suite(box, maven_project, "junit5"), needs_maven),
+    "unittest": (unittest_suite, ()),
+    "maven-junit4": (lambda box: jvm_suite(box, maven_project, "junit4"), needs_maven),
+    "maven-testng": (lambda box: jvm_suite(box, maven_project, "testng"), needs_maven),
     "gradle": (lambda box: jvm_suite(box, gradle_project, "junit5"), needs_gradle),
     "gradle-junit4": (lambda box: jvm_suite(box, gradle_project, "junit4"), needs_gradle),
     "gradle-testng": (lambda box: jvm_suite(box, gradle_project, "testng"), needs_gradle),
@@ -135,7 +155,8 @@ SUITES = {
     "jest": (lambda box: npm_suite(box, "jest --testTimeout=55000"), needs_node),
     "vitest": (lambda box: npm_suite(box, "vitest run --globals --testTimeout=55000"), needs_node),
 }
-SELECTING = ("pytest", "xdist", "maven", "gradle", "cargo", "go", "node")
+BY_FILE = ("jest", "vitest")
+SELECTING = tuple(name for name in SUITES if name not in ("nextest", *BY_FILE))
 
 
 def for_each(*names):

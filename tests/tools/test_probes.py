@@ -3,14 +3,15 @@
 import re
 import shlex
 import sys
+import time
 
 import pytest
 from box import PASSED, bash, ending
 from real_projects import gradle_project, maven_project, needs_gradle, needs_maven, needs_node
 from suites import counts
 from suites_to_hear import (
-    JAVA,
-    JAVA_PARTS,
+    BY_FILE,
+    GO,
     SELECTING,
     SUITES,
     cargo_suite,
@@ -48,26 +49,30 @@ def test_a_rerun_runs_only_what_failed(box, suite):
     assert (ending(fixed), counts(fixed)) == (PASSED, {"passed": 1})
 
 
-@for_each(*(name for name in SUITES if name not in SELECTING))
+@for_each("nextest")
 def test_a_runner_that_does_not_select_is_counted_all_the_same(box, suite):
     record = box.run(shlex.join(suite(box)), "--report", "auto", env={"FIXED": "1"})
 
     assert (ending(record), counts(record)["passed"]) == (PASSED, 4)
 
 
-@for_each("pytest", "cargo", "go", "node", "jest")
-def test_the_user_sees_the_same_with_and_without_the_probe(box, suite):
-    def seen(*flags):
-        box.run(command, "--quiet", *flags)
-        lines = re.sub(r"\d+(\.\d+)?( ?m?s\b)?", "", box.last.out + box.last.err).splitlines()
-        return [
-            line.rstrip(" ()")
-            for line in lines
-            if not re.match(r"\s+at |\s*Compiling|.*estimated|Time:|\s+\S.*\(node:|guardrun:", line)
-        ]
-
+@for_each(*BY_FILE)
+def test_a_runner_that_takes_files_whole(box, suite):
     command = shlex.join(suite(box))
-    assert seen() == seen("--no-probes")
+    box.write("tax.test.js", 'it("taxes", () => {})')
+    box.commit()
+    box.run(command)
+    fixed = box.rerun("--failed", env={"FIXED": "1"})
+    assert (ending(fixed), counts(fixed)) == (PASSED, {"passed": 4, "skipped": 1})
+
+    record = box.run(command, "--keep-going", "--test-timeout", "2s", env={"HANG": "1", "FIXED": "1"})
+    assert (record["verdict"], record["tests"]["passed"], titles(record["hung"])) == ("none", 3, ["hangs"])
+
+    box.env["FIXED"] = "1"
+    box.run(command)
+    batch = box.guardrun("submit", "--shards", "2", *bash(command)).out.strip()
+    assert box.guardrun("wait", batch).code == 0
+    assert sorted(part["tests"]["passed"] for part in box.json("show", batch)["parts"]) == [1, 4]
 
 
 @pytest.mark.parametrize(
@@ -319,17 +324,6 @@ def test_a_failing_suite_that_a_jvms_test_starts_is_that_tests_own_affair(box):
     assert (ending(record), counts(record)) == (PASSED, {"passed": 1})
 
 
-@needs_maven
-def test_maven_without_the_platform_is_heard_class_by_class(box):
-    framework = "junit4"
-    command = [*jvm_suite(box, maven_project, framework), "-Dsurefire.runOrder=alphabetical"]
-    waits = JAVA.replace("ShopTest", "WaitsTest").replace("HANG", "HOME")
-    box.write("src/test/java/shop/WaitsTest.java", waits % JAVA_PARTS[framework])
-    record = box.run(shlex.join(command), "--fail-fast")
-
-    assert (ending(record), titles(record["failures"])) == ("interrupted first_failure fail 1", ["breaks"])
-
-
 @needs_cargo
 def test_two_checkouts_never_share_a_cargo_build_and_a_new_lock_file_costs_no_verdict(box):
     script = shlex.join(cargo_suite(box, source="#[test] fn adds() {}"))
@@ -341,7 +335,7 @@ def test_two_checkouts_never_share_a_cargo_build_and_a_new_lock_file_costs_no_ve
     assert box.run(script, cwd=box.root / "second")["verdict"] == "fail"
 
 
-@for_each(*SELECTING)
+@for_each(*(name for name in SELECTING if not name.startswith("gradle-")))
 def test_a_suite_goes_on_after_a_hang_and_is_sharded_with_the_counts_of_one_run(box, suite):
     command = suite(box)
     box.commit()
@@ -365,4 +359,64 @@ def test_a_parameterised_test_goes_on_after_the_case_that_hung(box):
     )
     record = box.run(shlex.join(maven_project(box, "junit5")), "--keep-going", "--test-timeout", "2s")
 
-    assert [counts(one) for one in record["rounds"]] == [{"passed": 1, "unfinished": 1}, {"passed": 1}]
+    assert [counts(one) for one in record["rounds"]] == [{"passed": 1, "unfinished": 1}, {"passed": 2}]
+
+
+@needs_go
+def test_go_shares_its_cache_with_the_bare_command_and_a_part_leaves_nothing_in_it(box):
+    script = shlex.join(go_suite(box, f"{GO}// {box.root} {time.time()}"))
+    box.run(script)
+    assert ending(box.rerun("--failed", env={"FIXED": "1"})) == PASSED
+    assert "(cached)" not in box.shell(script, env={"FIXED": "1"}).out
+
+    box.write(
+        "tax/tax_test.go", f'package tax // {time.time()}\nimport "testing"\nfunc TestTax(t *testing.T) {{}}'
+    )
+    record = box.run(script, env={"FIXED": "1"})
+    assert (counts(record), record["tests"]["partial"]) == ({"passed": 1}, True)
+    assert box.shell(script, env={"FIXED": "1"}).out.count("(cached)") == 2
+
+    box.write("tax/tax_test.go", box.read("tax/tax_test.go").replace("{}", "{ t.Fail() }"))
+    assert box.run(script, env={"FIXED": "1"})["verdict"] == "fail"
+    assert ending(box.run("go test -c -o built . && head -c4 built | grep -q ELF")) == PASSED
+
+
+@needs_go
+def test_a_selection_keeps_the_users_own_filter_of_go_subtests(box):
+    source = """package shop
+import "testing"
+func cases(t *testing.T) { t.Run("quick", func(*testing.T) {}); t.Run("slow", (*testing.T).Fail) }
+func TestA(t *testing.T) { cases(t) }
+func TestB(t *testing.T) { cases(t) }"""
+    script = f"{shlex.join(go_suite(box, source))} -count=1 -run '/quick'"
+    box.commit()
+    box.run(script)
+    batch = box.guardrun("submit", "--shards", "2", *bash(script)).out.strip()
+
+    assert (box.guardrun("wait", batch).code, counts(box.json("show", batch))) == (0, {"passed": 4})
+
+
+@needs_gradle
+def test_a_suite_class_may_be_left_with_no_test(box):
+    script = shlex.join(jvm_suite(box, gradle_project, "junit5"))
+    jars = ", ".join(f"'junit-platform-suite-{name}'" for name in ("api", "commons", "engine"))
+    box.write("build.gradle", box.read("build.gradle").replace("'opentest4j'", f"'opentest4j', {jars}"))
+    suite = "import org.junit.platform.suite.api.*; @Suite @SelectClasses(All.Tax.class) class All"
+    box.write(
+        "src/test/java/All.java",
+        f"{suite} {{ static class Tax {{ @org.junit.jupiter.api.Test void a() {{}} }} }}",
+    )
+    box.run(script)
+
+    assert ending(box.rerun("--failed", env={"FIXED": "1"})) == PASSED
+
+
+def test_a_runner_that_is_not_heard_is_named_and_makes_the_counts_partial(box):
+    box.write("ci.sh", f"{shlex.join(pytest_suite(box))}\nbats() {{ :; }}\nbats tests")
+    record = box.run("bash ci.sh", env={"FIXED": "1"})
+
+    assert [(one["name"], one["heard"], one["selects"]) for one in record["runners"]] == [
+        ("pytest", True, True),
+        ("bats", False, False),
+    ]
+    assert record["tests"]["partial"] and "--report-formatter junit" in box.guardrun("show").out

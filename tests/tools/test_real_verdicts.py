@@ -88,7 +88,7 @@ def assert_a_compile_error_is_no_verdict(box, command):
 def test_maven_passes_with_a_rerun_and_needs_no_set_up(box):
     record = run(box, [*maven_project(box, "junit4", "cart", "flaky"), "-Dsurefire.rerunFailingTestsCount=1"])
 
-    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "discovered", 1)
+    assert (ending(record), record["evidence"], record["tests"]["flaky"]) == (PASSED, "events", 1)
     assert_counts_are_mavens(box, record)
 
 

@@ -83,7 +83,7 @@ def test_a_test_that_does_not_compile_on_the_old_code_is_no_proof(box, tool):
     record = shop.run("--fail-first", "HEAD")
 
     assert (ending(record), record["proof"]["red"]) == ("completed none 1", [])
-    assert "only fails to compile on the old code is no proof" in record["message"]
+    assert "to build" in record["message"]
 
 
 def test_a_base_that_does_not_load_blames_nobody(box):

@@ -1,5 +1,7 @@
 """Made-up rounds, on which an experiment can be played without a process."""
 
+from functools import partial
+
 from shelf import request_for
 
 from guardrun.config.options import Options
@@ -58,6 +60,7 @@ def heard(step, tests, outcome, *, stop_after=None):
     `outcome(test, ran_before)` gives what `table` takes. It stops at a hang or a crash, or after so many.
     """
     is_due, results, ran = (step.selection or Selection()).test_for_ids(), {}, []
+    is_due = partial(is_due, unit="")
     for test in tests:
         is_over = len(ran) == stop_after or (ran and results[ran[-1]].status.is_unfinished)
         text = "left_out" if not is_due(test) else "planned" if is_over else outcome(test, ran)

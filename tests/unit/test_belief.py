@@ -42,6 +42,7 @@ BELIEVED = {  # by each reader, of a run that has failed with such a doubt
 # fmt: on
 SNAPSHOT = Snapshot("shop", Source("head", False, "files", untracked="", snapshot=True), Frozen("commit"))
 RED = table(good="passed", bad="failed")
+RED = RED.with_results(test._replace(id=test.name) for test in RED.results)
 
 
 def store_run(shelf, tests, change=lambda ending: ending):

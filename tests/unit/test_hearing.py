@@ -158,7 +158,9 @@ def result(name, status, test_id=""):
     ],
 )
 def test_where_a_report_and_an_event_disagree(event, row, standing):
-    assert paired([result("T.a", event, "1")], [result("T.a", row)]) == [result("T.a", standing, "1")]
+    [test] = paired([result("T.a", event, "1")], [result("T.a", row)])
+
+    assert (test.status.name, test.id, test.unit) == (standing, "1", "T")
 
 
 def test_tests_under_other_names_count_once_and_those_of_another_tool_count_too():

@@ -47,7 +47,11 @@ def checkout(tmp_path):
         (
             KOMPILE,
             "scripts/test.bash --test . --log test-results.xml",
-            {"select": ["--test", "{method}"], "caches": ["~/.aibuildcaches/{cwd_slug}"]},
+            {
+                "select": ["--test", "{method}"],
+                "caches": ["~/.aibuildcaches/{cwd_slug}"],
+                "fail_on_flaky": True,
+            },
         ),
         (
             {"pom.xml": "", "core/pom.xml": "", "mvnw": ""},
@@ -57,7 +61,7 @@ def checkout(tmp_path):
         (
             {"settings.gradle.kts": "", 'a "b"/build.gradle.kts': ""},
             "gradle test",
-            {"caches": [".gradle", "build", 'a "b"/build']},
+            {"caches": [".gradle", "build", 'a "b"/build'], "keep_daemon": "10m"},
         ),
         (
             {"pyproject.toml": "[tool.pytest]"},

@@ -103,12 +103,12 @@ CASES = {
     "red on a small disk":           (seen(1, RED, small_disk="/tmp"), "fail 1"),
     "red before a disk stop":        (seen(143, RED, breach=FULL_DISK), "none 75"),
 
-    "a file that was left out":      (seen(1, output="cat: dist/app.js: gone", left_out=("dist",)), "none 1 missing_input"),
-    "a test misses it":              (seen(1, table(a="failed: no '../dist/a'"), left_out=("web/dist",)), "none 1 missing_input"),
-    "its bare name is not found":    (seen(1, output="out: No such file", left_out=("out",)), "none 1 missing_input"),
-    "its name as a word":            (seen(1, output="timed out", left_out=("out",)), "fail 1"),
-    "another folder of that name":   (seen(1, output="at node_modules/x/dist/a.js", left_out=("dist",)), "fail 1"),
-    "one test of two misses it":     (seen(1, table(a="failed: dist/a", b="failed"), left_out=("dist",)), "fail 1"),
+    "a file that was left out":      (seen(1, output="cat: dist/app.js: gone", lacking=("dist",)), "none 1 missing_input"),
+    "a test misses it":              (seen(1, table(a="failed: no '../dist/a'"), lacking=("web/dist",)), "none 1 missing_input"),
+    "its bare name is not found":    (seen(1, output="out: No such file", lacking=("out",)), "none 1 missing_input"),
+    "its name as a word":            (seen(1, output="timed out", lacking=("out",)), "fail 1"),
+    "another folder of that name":   (seen(1, output="at node_modules/x/dist/a.js", lacking=("dist",)), "fail 1"),
+    "one test of two misses it":     (seen(1, table(a="failed: dist/a", b="failed"), lacking=("dist",)), "fail 1"),
 
     "our heap":                      (seen(3, NO_HEAP, **JVM), "none 3 guardrun"),
     "our heap, and exit 0":          (seen(0, xml=NO_HEAP, **XML, **JVM), "none 65 guardrun"),

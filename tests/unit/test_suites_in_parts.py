@@ -1,6 +1,8 @@
 """A suite in parts comes to what one whole run does, and never to more."""
 
 import random
+from collections import Counter
+from itertools import takewhile
 
 import pytest
 from made_up import FULL_DISK, HANG, doubt, experiment, heard, kinds, play, round_of, summary, table
@@ -8,56 +10,93 @@ from made_up import FULL_DISK, HANG, doubt, experiment, heard, kinds, play, roun
 from guardrun.experiments.steps import Played, Step
 from guardrun.model import Role, Round, Verdict
 from guardrun.results.parts import ending_of_whole, shard_selections, shares, whole
-from guardrun.results.table import Origin, Result, Status, Table
-from guardrun.tools.selection import within
-
-
-def statuses(tests):
-    return {test.id: test.status for test in tests.results}
+from guardrun.results.table import Origin, Result, Status, Table, counts_of
+from guardrun.tools.selection import Selection, within
 
 
 def random_suite(chance):
-    kinds = chance.choice([["passed"], ["passed"] * 9 + ["failed", "skipped", "flaky"]])
-    return {f"t{number}": chance.choice(kinds) for number in range(chance.randint(1, 30))} | {"u": "passed"}
+    """Each test's id, file and status when it runs in its place. Some are numbered cases."""
+    kinds = chance.choice([["passed"], ["passed"] * 9 + ["failed", "skipped", "flaky", "hung"]])
+    files = {f"f{file}": chance.randint(1, 5) for file in range(chance.randint(1, 6))}
+    names = (
+        f"{file} t{number}{'[0]' * (number % 2)}" for file, count in files.items() for number in range(count)
+    )
+    return {name: chance.choice(kinds) for name in names} | {"z t": "passed"}
 
 
-def in_parts(suite, chance, selection=None):
-    """Stopped at random points, and continued each time. Returns the last ending, the table, and what ran."""
-    ran, step, earlier = [], Step(selection=selection), None
+def run_suite(suite, selection, *, has_plan, stop_after=None):
+    """A test passes only after all the earlier ones of its file that pass."""
+    selection = selection or Selection()
+    only = selection.only and {*(test.id for test in selection.only), *selection.only_units}
+    is_due, results, ran = selection.test_for_ids(), [], []
+    for test in suite:
+        file, is_over = test.split()[0], len(ran) == stop_after or any(suite[one] == "hung" for one in ran)
+        is_wanted = (only is None or {test, file} & only) and {test, file}.isdisjoint(
+            (*selection.skip, *selection.skip_units)
+        )
+        before = takewhile(lambda one, test=test: one != test, (one for one in suite if one.startswith(file)))
+        status = suite[test] if all(one in ran for one in before if suite[one] == "passed") else "errored"
+        if is_wanted and not is_over:
+            ran.append(test)
+        elif has_plan:
+            status = "planned" if is_due(test, file) else "left_out"
+        else:
+            continue
+        results.append(Result(test, Status[status], origin=Origin(fixture=file), id=test))
+    has_new_tests = any(one.status is Status.left_out and one.unit in selection.only_units for one in results)
+    return Table(results, selects=True, has_more=has_new_tests or not has_plan)
 
-    def outcome(test, _):
-        ran.append(test)
-        return suite[test]
 
-    for stop_after in [*(chance.randint(0, len(suite)) for _ in range(chance.randint(0, 3))), None]:
-        parts = experiment(unfinished=True, shard=selection) if earlier else experiment()
+def in_parts(suite, chance, selection, has_plan):
+    """Stopped at random points, and continued while it can be. Returns the last ending, and the table."""
+    earlier, stops = None, [chance.randrange(len(suite)) for _ in range(chance.randint(0, 3))]
+    while True:
+        parts = experiment(unfinished=bool(earlier), keep_going=True, shard=selection)
         played = [earlier] if earlier else []
-        step = parts.next_step(played)
-        step = step._replace(selection=within(selection, step.selection))
-        tests = heard(step, suite, outcome, stop_after=stop_after)
-        played.append(round_of(step, len(played) + 1, tests if stop_after is None else (tests, FULL_DISK)))
-        assert parts.next_step(played) is None
+        while step := parts.next_step(played):
+            stop_after = stops.pop() if stops else None
+            tests = run_suite(
+                suite, within(selection, step.selection), has_plan=has_plan, stop_after=stop_after
+            )
+            breach = HANG if tests.hung else None if stop_after is None else FULL_DISK
+            played.append(
+                round_of(
+                    step._replace(selection=within(selection, step.selection)),
+                    len(played) + 1,
+                    (tests, breach),
+                )
+            )
         ending, so_far = parts.conclude(played, None).ending, whole([one.table for one in played])
-        assert (ending.verdict is Verdict.NONE) == (stop_after is not None)
+        if breach is not FULL_DISK or not so_far.results or not (so_far.outstanding or so_far.has_more):
+            return ending, so_far
         earlier = Played(Step(Role.EARLIER), Round(ending, 1), lambda so_far=so_far: so_far)
-    return ending, so_far, ran
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_cut_and_sharded_at_random_a_suite_has_the_table_of_one_whole_run(seed):
-    suite = random_suite(chance := random.Random(seed))
-    at_once = round_of(Step(), 1, heard(Step(), suite, lambda test, _: suite[test]))
-    known = at_once.table.with_results(test for test in at_once.table.results if chance.random() < 0.8)
-    shards = [in_parts(suite, chance, one) for one in shard_selections(known, chance.randint(1, 5))]
-    endings, tables, ran = zip(*shards, strict=True)
+def test_cut_and_sharded_at_random_a_suite_has_the_whole_ones_verdict_and_counts_or_no_verdict():
+    verdicts = Counter()
+    for seed in range(400):
+        suite, has_plan = random_suite(chance := random.Random(seed)), chance.random() < 0.5
+        known = run_suite(dict.fromkeys(suite, "passed"), None, has_plan=True)
+        known = known.with_results(test for test in known.results if chance.random() < 0.8)
+        shards = [
+            in_parts(suite, chance, one, has_plan) for one in shard_selections(known, chance.randint(1, 4))
+        ]
+        endings, tables = zip(*shards, strict=True)
+        ending, statuses = ending_of_whole(whole(tables), endings, (), 1), Counter(suite.values())
+        verdicts[ending.verdict] += 1
 
-    assert statuses(whole(tables)) == statuses(at_once.table)
-    assert sorted(test for tests in ran for test in tests) == sorted(suite)
-    ending = ending_of_whole(whole(tables), endings, (), 1)
-    assert (ending.verdict, ending.tests) == (at_once.ending.verdict, at_once.ending.tests)
-
-    lost = round_of(Step(), 1, FULL_DISK).ending
-    assert ending_of_whole(whole(tables[1:]), [lost, *endings[1:]], (), 1).verdict is Verdict.NONE
+        assert not ending.tests.errored, seed
+        if ending.verdict is not Verdict.NONE:
+            assert ending.verdict == (
+                "fail" if statuses["failed"] else "hung" if statuses["hung"] else "pass"
+            ), seed
+            if not statuses["hung"]:
+                assert ending.tests._replace(partial=False) == counts_of(
+                    {Status[name]: n for name, n in statuses.items()}, 0
+                ), seed
+        lost = round_of(Step(), 1, FULL_DISK).ending
+        assert ending_of_whole(whole(tables[1:]), [lost, *endings[1:]], (), 1).verdict is Verdict.NONE
+    assert min(verdicts["pass"], verdicts["fail"]) > 20
 
 
 def keep_going(**suite):

@@ -8,6 +8,7 @@ from guardrun.agents.hook.shell import Command
 from guardrun.agents.hook.suites import Suites
 from guardrun.agents.hook.wrappers import Call
 from guardrun.agents.hosts import WAIT_FLAGS
+from guardrun.tools import tool_called
 
 # These are the shell's own, or decide how guardrun itself is started. Other wrappers are a part of the job.
 _STAY_OUTSIDE = (
@@ -59,6 +60,7 @@ def guarded(command: Command, calls: Sequence[Call], suites: Suites, *, may_subm
         *map(_written, prefix.outside),
         "guardrun submit" if submits else "guardrun run --brief",
         *prefix.flags,
+        *["--no-lock"] * bool((tool := tool_called(calls[-1].name)) and tool.only_waits(calls[-1].arguments)),
         "--",
         *map(_written, prefix.inside),
     ]

@@ -40,8 +40,9 @@ def plan(checkout: Path, hosts: Sequence[Host], settings: Settings, env: Mapping
     suite = _suite_of(checkout, builds)
     add_settings(draft, builds, env)
     steps = advice.for_builds(builds, checkout, settings, env)
+    can_go_on = all(build.can_leave_tests_out for build in builds)
     for host in hosts:
-        add_instructions(draft, host, suite, main_branch(checkout, env))
+        add_instructions(draft, host, suite, main_branch(checkout, env), can_go_on=can_go_on)
         add_hook(draft, host)
         add_server(draft, host)
         steps += advice.for_host(host, found, settings, env)
@@ -51,9 +52,9 @@ def plan(checkout: Path, hosts: Sequence[Host], settings: Settings, env: Mapping
 
 
 def _suite_of(checkout: Path, builds: Sequence[Setup]) -> str:
-    if builds:
-        return shlex.join(builds[0].suite)
-    return next((name for name in USUAL_SUITES if "/" in name and (checkout / name).is_file()), "COMMAND")
+    """A project's own script knows more than the tool inside it."""
+    scripts = (name for name in USUAL_SUITES if "/" in name and (checkout / name).is_file())
+    return next(scripts, shlex.join(builds[0].suite) if builds else "COMMAND")
 
 
 def main_branch(checkout: Path, env: Mapping[str, str]) -> str:

@@ -22,20 +22,21 @@ This machine is shared. Run every test suite through guardrun:
 {how}
 
 - Only `verdict=pass` is a pass, and only `verdict=fail` is a failure. `verdict=none` says nothing about
-  the code: fix the cause that guardrun names. `guardrun rerun ID --unfinished` then runs the rest.
-- `guardrun show ID --test NAME` prints a whole failure. `guardrun logs ID --grep REGEX` searches the log.
+  the code: fix the cause that guardrun names. {going_on}
+- `guardrun verdict -- COMMAND` exits 0 if these very files have already passed.
+- `guardrun show ID --test NAME` prints a failure. `guardrun logs ID --grep REGEX` searches the log.
 - Never rerun a failed test to get a pass.
-- Never kill by name (`pkill`, `killall`). `guardrun cancel ID` stops your run.
+- Never kill by name (`pkill`). `guardrun cancel ID` stops your run.
 
 Flags go before `--`:
-- `--slots 1`, for a few small tests, runs them beside the heavy suite.
-- `--snapshot` tests the files as they are now. Without it, an edit during the run costs the verdict.
-- `--against {branch}` says which failures are new. With `--triage`, it says why each test fails.
+- `--slots 1` runs small tests beside the heavy suite.
+- `--snapshot` lets you edit during the run.
+- `--against {branch}` says which failures are new, and `--triage` why.
 - `--fail-first {branch}` proves that your new test fails without your fix.
 """
 
 
-def add_instructions(draft: Draft, host: Host, suite: str, main_branch: str) -> None:
+def add_instructions(draft: Draft, host: Host, suite: str, main_branch: str, *, can_go_on: bool) -> None:
     """Those that are there already stay, since the user may have edited them."""
     name = host.instructions_file
     if host is CODEX and (draft.checkout / "AGENTS.override.md").exists():
@@ -48,5 +49,8 @@ def add_instructions(draft: Draft, host: Host, suite: str, main_branch: str) -> 
     if host is CODEX:
         how += _ABOUT_SOCKETS
     how = how.format(suite=suite, wait_flags=WAIT_FLAGS)
-    section = _INSTRUCTIONS.format(mark=mark, title=host.title, how=how, branch=main_branch)
+    going_on = "`guardrun rerun ID --unfinished` then runs the rest." if can_go_on else "Then run it again."
+    section = _INSTRUCTIONS.format(
+        going_on=going_on, mark=mark, title=host.title, how=how, branch=main_branch
+    )
     draft.write(name, with_paragraph(text, section))

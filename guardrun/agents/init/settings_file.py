@@ -16,6 +16,8 @@ _COMMENTS = {
     "report": "The tests' results decide the verdict. A run that has none cannot pass.",
     "select": "What `guardrun rerun --failed` adds to the command for each failed test.",
     "caches": "What `guardrun clean` and `--fresh` may delete.",
+    "fail_on_flaky": "The runner tries a failed test again, and only the first attempt counts.",
+    "keep_daemon": "How long a build daemon stays warm for the next run.",
     "guarded_commands": "What a coding agent may run only through guardrun.",
 }
 _FOR_AN_UNKNOWN_BUILD = """\
@@ -35,11 +37,12 @@ def add_settings(draft: Draft, builds: Sequence[Setup], env: Mapping[str, str]) 
         draft.write(CHECKOUT_FILE, text or _FOR_AN_UNKNOWN_BUILD)
         return
     caches = [cache for build in builds for cache in build.caches]
-    wanted = {
+    wanted: dict[str, Sequence[str] | bool] = {
         "report": ["auto"],
         # It would replace what is built in for the other tools.
         "select": builds[0].select if len(builds) == 1 else (),
         "caches": _without_tracked(caches, draft.checkout, env),
+        **{name: value for build in builds for name, value in build.settings.items()},
     }
     if any(build.guarded_command not in USUAL_SUITES for build in builds):
         # The setting replaces the default, so it repeats that.
@@ -53,7 +56,9 @@ def add_settings(draft: Draft, builds: Sequence[Setup], env: Mapping[str, str]) 
         draft.write(CHECKOUT_FILE, f"{added}\n{text}" if "lanes" in present else with_paragraph(text, added))
 
 
-def _setting(name: str, values: Sequence[str]) -> str:
+def _setting(name: str, values: Sequence[str] | bool) -> str:
+    if isinstance(values, str | bool):
+        return f"# {_COMMENTS[name]}\n{name} = {json.dumps(values)}\n"
     items = [json.dumps(value, ensure_ascii=False) for value in values]
     line = f"{name} = [{', '.join(items)}]"
     if len(line) > WIDTH:

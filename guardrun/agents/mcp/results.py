@@ -68,6 +68,14 @@ class RunResult(BaseModel):
     job_output: Annotated[str | None, Field(description="The test that was asked for, or the end of the log")]
 
 
+class KnownVerdict(BaseModel):
+    """What earlier runs say of a suite on the files as they are now."""
+
+    verdict: Verdict
+    run: Annotated[str | None, Field(description="The run that has given it")]
+    message: str
+
+
 class LogPage(BaseModel):
     """A part of a job's output."""
 

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from guardrun import __version__
 from guardrun.agents.mcp import reading
-from guardrun.agents.mcp.results import LogPage, QueueResult, RunResult
+from guardrun.agents.mcp.results import KnownVerdict, LogPage, QueueResult, RunResult
 from guardrun.api.client import Client
 from guardrun.errors import Refusal, explain, suggestion
 from guardrun.host.deadline import Overdue
@@ -169,6 +169,17 @@ class Tools:
         client = self._client_for(run, cwd)
         return await _answer(lambda: reading.log_page(client, run, tail, grep, cursor))
 
+    async def verdict(
+        self,
+        command: Annotated[list[str], Field(min_length=1, description="As it was given to submit")],
+        cwd: Annotated[str, Field(description="The absolute path of the directory that it ran in")],
+        env: Annotated[dict[str, str] | None, Field(description="As it was given to submit")] = None,
+    ) -> KnownVerdict:
+        """Say whether a suite has already passed or failed on the files as they are now. It runs nothing."""
+        client = self._client(cwd, env)
+        verdict, record, message = await _answer(lambda: client.verdict(command))
+        return KnownVerdict(verdict=verdict, run=record and record.id, message=plain(message))
+
     async def cancel(self, run: RunId, cwd: Checkout = None) -> RunResult:
         """Stop a run of your own checkout, with every process that it started."""
         client = self._client_for(run, cwd)
@@ -232,6 +243,7 @@ def serve(cwd: Path, env: Mapping[str, str]) -> None:
         (tools.wait, _ONLY_READS),
         (tools.show, _ONLY_READS),
         (tools.logs, _ONLY_READS),
+        (tools.verdict, _ONLY_READS),
         (tools.cancel, stops),
         (tools.status, _ONLY_READS),
     ):

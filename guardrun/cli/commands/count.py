@@ -5,7 +5,7 @@ import argparse
 
 from guardrun.api.tests import count
 from guardrun.cli import flags
-from guardrun.cli.console import emit, emit_json
+from guardrun.cli.console import emit_for_reading, emit_json
 from guardrun.cli.context import open_context
 from guardrun.model import lists_every_failure
 
@@ -33,5 +33,5 @@ def main(arguments: argparse.Namespace) -> int:
     if found.message:
         lines.append(found.message)
     lines.append(f"verdict={found.verdict}" + (f" ({counts(found.tests)})" if found.tests else ""))
-    emit(*map(plain, lines))
+    emit_for_reading(*map(plain, lines))
     return found.exit_code

@@ -16,7 +16,7 @@ DAEMON_SECONDS = 60
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", choices=("daemon", "keep", "tidy", "recover", "stand-in"))
+    parser.add_argument("task", choices=("daemon", "keep", "tidy", "recover", "stand-in", "mind"))
     parser.add_argument("state", type=Path)
     parser.add_argument("run", nargs="?")
     parser.add_argument("--scope", action="store_true", help="leave the daemon's systemd service")
@@ -42,6 +42,12 @@ def main(arguments: argparse.Namespace) -> int:
         from guardrun.supervisor.sentinel import stand_in
 
         stand_in(store, store.run(arguments.run))
+        return 0
+    if arguments.task == "mind":
+        from guardrun.executor.local.keeping import mind
+        from guardrun.store.kept_daemons import DaemonPlace
+
+        mind(DaemonPlace(store, arguments.run))
         return 0
     if arguments.task == "daemon":
         from guardrun.daemon.service import serve

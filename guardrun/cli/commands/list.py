@@ -5,7 +5,7 @@ from itertools import islice
 
 from guardrun.api import history
 from guardrun.cli import flags
-from guardrun.cli.console import emit, emit_json, say
+from guardrun.cli.console import emit_for_reading, emit_json, say
 from guardrun.cli.context import open_context
 from guardrun.config import kinds
 from guardrun.model import Record, Verdict
@@ -40,7 +40,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         emit_json(records)
     elif records:
-        emit(*table([("RUN", "QUEUED (UTC)", "LANE", "RESULT", "TOOK", "JOB"), *map(_row, records)]))
+        heading = "RUN", "QUEUED (UTC)", "LANE", "RESULT", "TOOK", "JOB"
+        emit_for_reading(*table([heading, *map(_row, records)]), may_wrap=False)
     else:
         is_filtered = arguments.verdict or arguments.name or "lane" in context.flags
         say("No run matches." if is_filtered else "There are no runs yet.")

@@ -1,5 +1,5 @@
 """Recover runs whose keeper and supervisor have both died: stop their recorded processes, and finish
-their records. Queued runs that can no longer start are finished too."""
+their records. Queued runs that can no longer start are finished too, and idle build daemons are ended."""
 
 import argparse
 
@@ -19,7 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    records = control.reap(open_context(arguments, lenient=True))
+    context = open_context(arguments, lenient=True)
+    records, daemons = control.reap(context), control.end_kept_daemons(context)
     if arguments.json:
         emit_json(records)
         return 0
@@ -27,4 +28,6 @@ def main(arguments: argparse.Namespace) -> int:
         emit(*map(plain, closing_lines(record)))
     reaped = sum(record.processes.reaped for record in records)
     emit(f"{counted(len(records), 'run')} recovered, {counted(reaped, 'process')} reaped.")
+    if daemons:
+        emit(f"{counted(daemons, 'kept daemon')} ended.")
     return 0

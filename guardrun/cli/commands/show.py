@@ -6,7 +6,7 @@ from guardrun.api.context import Context
 from guardrun.api.status import Observer, Unfinished
 from guardrun.api.suites import find_whole
 from guardrun.cli import flags
-from guardrun.cli.console import emit, emit_json
+from guardrun.cli.console import emit, emit_for_reading, emit_json
 from guardrun.cli.context import open_context
 from guardrun.views.status import entry_json
 
@@ -15,7 +15,7 @@ EXAMPLE = "guardrun show last\nguardrun show last --test shippingIsFree"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_run(parser)
-    meaning = "print this test's whole failure; the last part of its name is enough"
+    meaning = "print this test's whole failure and output; give its tool's id, or the end of its name"
     parser.add_argument("--test", metavar="NAME", help=meaning)
     flags.add_json(parser)
     flags.add_settings(parser)
@@ -33,7 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         from guardrun.views.explanation import explain_run
 
-        emit(*explain_run(run, record, live))
+        emit_for_reading(*explain_run(run, record, live))
     return 0
 
 

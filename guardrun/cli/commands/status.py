@@ -8,7 +8,7 @@ from functools import cache
 from guardrun.api.context import Context
 from guardrun.api.status import status
 from guardrun.cli import flags
-from guardrun.cli.console import emit, emit_json
+from guardrun.cli.console import emit, emit_for_reading, emit_json
 from guardrun.cli.context import open_context
 from guardrun.errors import Refusal
 from guardrun.views.status import status_json, status_lines
@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
     elif arguments.json:
         emit_json(status_json(status(context)))
     else:
-        emit(*status_lines(status(context, LISTED_QUEUED)))
+        emit_for_reading(*status_lines(status(context, LISTED_QUEUED)))
     return 0
 
 

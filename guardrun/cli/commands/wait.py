@@ -18,12 +18,13 @@ from guardrun.views.progress import expected_to_remain, progress_bar, waiting_in
 from guardrun.views.status import activity, failures_so_far
 from guardrun.words import shortened
 
-EXAMPLE = "guardrun wait last --for 9m"
+EXAMPLE = "guardrun wait --for 9m"
 REFRESH_SECONDS = 1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUN", nargs="+", help=f"{flags.RUN_MEANING}; or a batch's id")
+    meaning = f"{flags.RUN_MEANING} (the default); or a batch's id"
+    parser.add_argument("runs", metavar="RUN", nargs="*", default=["last"], help=meaning)
     flags.add_for(parser)
     parser.add_argument("--brief", action="store_true", help="sum each run up as `run --brief` does")
     flags.add_json(parser)
@@ -101,5 +102,5 @@ def _parting_lines(run: Run, record: Record, live: Live) -> Iterator[str]:
     yield from failures_so_far(live)
     if record.started_at is None and (expected := expected_to_remain(record, live.expected_seconds)):
         yield f"It is {expected}."
-    if (said := latest_line(run)) is not None:
+    if said := latest_line(run):
         yield f"Its last output: {shortened(said, 200)}"

@@ -17,6 +17,7 @@ class Message(IntEnum):
     STEPPED_BACK = 134
     DONE = 135
     LOCK_REOPENED = 136
+    STAYS = 137  # as the minder of a kept daemon
 
 
 class Channel:

@@ -1,5 +1,6 @@
 """One command from its start to an empty tree: a round of the job, or the preflight."""
 
+import asyncio
 import os
 import re
 import signal
@@ -7,8 +8,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-
-import anyio
 
 from guardrun.errors import explain
 from guardrun.executor.local.dumps import DUMP_SECONDS, save_dump
@@ -61,6 +60,7 @@ class Execution:
                 terminal=terminal.slave if terminal else None,
                 cgroup=supervision.job_cgroup,
                 limits=request.submission and request.submission.limits,
+                cpus=self._claimed.journal.cpus,
             )
             spinner = Launch(_SPINNER, Path("/"), {}, (null.fileno(),) * 3)
             try:
@@ -98,7 +98,7 @@ class Execution:
                 breach = self._monitor.memory.explain_kill()
             elif job.status and job.status - Exit.SIGNALLED in CANCELLING:
                 # A shutdown or an outer run signals the job and guardrun alike, perhaps the job first.
-                await anyio.sleep(CANCEL_RACE_SECONDS)
+                await asyncio.sleep(CANCEL_RACE_SECONDS)
                 breach = supervision.breach
         inner_stop = job and take_inner_stop(claimed.run, job)
         breach = breach or inner_stop
@@ -140,7 +140,7 @@ class Execution:
         in_a_hurry = supervision.hurry.is_set
         stop = Stop(supervision.tree, signum, settings.grace, linger=ended_itself, in_a_hurry=in_a_hurry)
         for pause in stop.pauses():
-            await anyio.sleep(pause)
+            await asyncio.sleep(pause)
         stopped = stop.result()
         self._monitor.end()
         with suppress(Overdue):

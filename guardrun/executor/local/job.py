@@ -1,5 +1,6 @@
 """The command and the environment of one round: the user's, with the probes and the two files added."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from guardrun.executor.local.environment import job_environment, together
@@ -8,8 +9,9 @@ from guardrun.experiments.steps import Step
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.files import create_with_room
 from guardrun.store.run import job_events_file, job_selection_file
+from guardrun.tools import all_tools
 from guardrun.tools.narrowing import narrowed
-from guardrun.tools.probing import probed
+from guardrun.tools.probing import probe_variables
 from guardrun.tools.selection import Selection
 from guardrun.tools.tool import Wanted
 
@@ -21,7 +23,12 @@ class Job(NamedTuple):
 
 
 def job_of_round(
-    claimed: ClaimedRun, sources: RoundSources, step: Step, number: int, selection: Selection | None
+    claimed: ClaimedRun,
+    sources: RoundSources,
+    step: Step,
+    number: int,
+    selection: Selection | None,
+    for_daemon: Mapping[str, str],
 ) -> Job:
     run, request = claimed.run, claimed.request
     command, environment = sources.other_checkouts.command(), sources.other_checkouts.environment()
@@ -35,11 +42,12 @@ def job_of_round(
     elif step.selection:
         wanted = Wanted(step.selection.only or (), (), request.cwd, request.checkout)
         command = tuple(narrowed(command, request.settings.select, wanted))
-    added = [claimed.record.injected, own]
+    added = [claimed.record.injected | dict(for_daemon), own]
     if request.settings.probes:
-        command, for_probes = probed(request._replace(command=command), environment, selects=bool(selection))
-        added += for_probes
+        added += probe_variables(request, environment, selects=bool(selection))
     variables = job_environment(environment, run.id, together(added))
+    if cpus := claimed.journal.cpus:
+        variables = {name: str(len(cpus)) for tool in all_tools() for name in tool.cpu_variables} | variables
     if step.number:
         variables["GUARDRUN_ROUND"] = str(step.number)
     return Job(command, variables, selection)

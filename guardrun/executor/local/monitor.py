@@ -1,7 +1,9 @@
 """The sampling loop: takes readings, asks the guards, and passes any breach to the supervisor."""
 
+import os
 import signal
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from guardrun.config.units import duration
@@ -13,7 +15,9 @@ from guardrun.executor.local.monitor_temp import TempMonitor
 from guardrun.executor.local.monitor_tests import TestMonitor
 from guardrun.executor.local.supervision import Supervision
 from guardrun.guards import progress
+from guardrun.guards.cpus import crowding
 from guardrun.host.clock import clock
+from guardrun.host.cpus import CpuWaits, busy_seconds
 from guardrun.host.deadline import Deadline
 from guardrun.host.disk import Reading
 from guardrun.host.identity import Process
@@ -47,6 +51,18 @@ class Monitor:
         self._pause = LONGEST_PAUSE
         self._cpu = self._cpu_reading = self._sampled_at = self._resumed_at = 0.0
         self._progress = progress.Progress(0, 0)
+        self._waits, self._busy_at_start = CpuWaits(), 0.0
+
+    @property
+    def _cpus(self) -> Collection[int]:
+        return self._claimed.journal.cpus or os.sched_getaffinity(0)
+
+    def count_from_now(self) -> None:
+        """A daemon that was kept brings along the CPU time of earlier runs."""
+        if self._supervision.tree.has_adopted:
+            processes = self._supervision.tree.walk()
+            self._cpu_reading += sum(process.cpu_seconds for process in processes)
+            self._waits.look(processes, only_from_now=True)
 
     def begin(self, *, is_round: bool) -> None:
         """A process has been started. Only a round has the time limits; a preflight has its own."""
@@ -54,7 +70,8 @@ class Monitor:
         self._is_active, self._is_frozen, self._pause = True, False, FIRST_PAUSE
         if is_round:
             self.temp.begin_round()
-            self._turn_began = self._turn_began or now
+            if not self._turn_began:
+                self._turn_began, self._busy_at_start = now, busy_seconds(self._cpus)
             self._round_began = self._resumed_at = now
             self._progress = progress.Progress(now, self._cpu)
         self._supervision.monitor_wakeup.set()
@@ -88,6 +105,7 @@ class Monitor:
     async def _sample(self) -> None:
         supervision, now = self._supervision, clock.now()
         processes = self.without_spinners(supervision.tree.walk())
+        self._waits.look(processes)
         cost = clock.now() - now
         cpu_before, sampled_before, self._sampled_at = self._cpu, self._sampled_at, now
         self._count_cpu(processes)
@@ -176,5 +194,13 @@ class Monitor:
             claimed.note(f"The run was frozen for {duration(frozen)}, which no time limit counted.")
         usage = Usage(self.memory.peak, round(self._cpu, 2), self.disk.use(), kills, log.written, log.dropped)
         processes = claimed.record.processes._replace(recorded=self._supervision.tree.recorded)
-        claimed.usage_measured(usage)
+        claimed.usage_measured(usage._replace(cpu_wait_seconds=round(self._waits.seconds, 2)))
         claimed.processes_counted(processes)
+
+    def note_crowding(self) -> None:
+        if self._turn_began and not self._claimed.request.spinners:
+            by_others = busy_seconds(self._cpus) - self._busy_at_start - self._cpu
+            if note := crowding(
+                self._waits.seconds, by_others, clock.now() - self._turn_began, len(self._cpus)
+            ):
+                self._claimed.note(note)

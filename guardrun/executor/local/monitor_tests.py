@@ -1,12 +1,11 @@
 """Follows a round's tests: publishes them for `status`, and holds them to test_timeout and fail_fast."""
 
+import asyncio
 import json
 import sys
 import time
 from contextlib import suppress
 from functools import partial
-
-import anyio
 
 from guardrun.config.units import KIB
 from guardrun.executor.local.supervision import Supervision
@@ -62,7 +61,7 @@ class TestMonitor:
     async def run(self) -> None:
         sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         while True:
-            await anyio.sleep(self._pause)
+            await asyncio.sleep(self._pause)
             if self._is_listening and (hearing := self.hearing):
                 with suppress(Overdue, OSError):  # the next look tries again
                     look = partial(self._look, hearing)

@@ -17,7 +17,7 @@ from guardrun.experiments.steps import Step
 from guardrun.guards.progress import checksum
 from guardrun.host import disk
 from guardrun.host.deadline import Deadline, Overdue
-from guardrun.model import HungTest, Reason
+from guardrun.model import HungTest, Reason, Runner
 from guardrun.results.excuses import excuse_for_exit
 from guardrun.results.hearing import Heard, Hearing
 from guardrun.results.kept_files import find_artifacts, keep_copies
@@ -33,7 +33,11 @@ from guardrun.store.neighbours import neighbours_of
 from guardrun.store.request import Request
 from guardrun.store.round_start import round_start
 from guardrun.store.run import job_events_file
+from guardrun.tools import tool_called
 from guardrun.tools.commands import tool_calls
+from guardrun.tools.probing import can_hold_probes
+from guardrun.tools.runners import runners_of
+from guardrun.tools.scripts import read_ahead
 from guardrun.tools.selection import Selection
 from guardrun.words import uncoloured
 
@@ -78,12 +82,17 @@ def observe(claimed: ClaimedRun, step: Step, selection: Selection | None, witnes
         )
     if seen.has_failed:
         seen = seen._replace(
-            output=_last_output(claimed), small_disk=_small_disk(request), left_out=_left_out(request, step)
+            output=_last_output(claimed), small_disk=_small_disk(request), lacking=_lacking(request, step)
         )
+    reading = read_ahead(request.command, request.cwd)
+    has_probes = request.settings.probes and can_hold_probes(request.settings.state_dir)
+    runners = runners_of(hearing.runners, reading, claimed.environment, probes=has_probes)
     return seen._replace(
+        runners=runners,
+        has_cached_tests=_has_cached_tests(claimed, runners),
         foreign_code=_foreign_code(request, hearing),
         has_fewer_tests=_has_fewer_tests(claimed, seen),
-        lost_results=_store_tests(claimed, seen),
+        lost_results=_store_tests(claimed, seen, step),
     )
 
 
@@ -117,14 +126,19 @@ def _with_events(seen: Observed, hearing: Hearing, until: int | None, *, leaves_
         # A report may have been written during the stop, and its failures come of it.
         unheard = {one.name for one in heard if one.status is Status.planned}
         reported = [row for row in reported if row.name not in unheard]
-    runners, problem = hearing.runners, hearing.problem
+    problem = hearing.problem
     if hearing.has_repeats and leaves_tests_out:
         problem = "its command runs some tests twice, so an earlier part's results may not be all of theirs"
     fail_on_flaky = seen.request.settings.fail_on_flaky
-    table = Table(paired(heard, reported), fail_on_flaky=fail_on_flaky, selects=runners.select)
+    table = Table(
+        paired(heard, reported),
+        fail_on_flaky=fail_on_flaky,
+        selects=hearing.selects,
+        has_more=hearing.has_more,
+    )
     return seen._replace(
-        table=table if table.results or runners.are_idle is False else seen.table,
-        heard=Heard(bool(heard), bool(runners.are_idle), problem),
+        table=table if table.results or hearing.are_idle is False else seen.table,
+        heard=Heard(bool(heard), bool(hearing.are_idle), problem, hearing.stops),
     )
 
 
@@ -175,12 +189,19 @@ def matching_line(pattern: str, output: str) -> str | None:
     return next((line.strip()[:KEPT_LINE] for line in lines if re.search(pattern, line)), None)
 
 
-def _left_out(request: Request, step: Step) -> tuple[str, ...]:
+def _lacking(request: Request, step: Step) -> tuple[str, ...]:
     """What the job has made for itself is not missing."""
     if not (snapshot := request.snapshot):
         return ()
     names = snapshot.lacking(with_products=has_products(request, step.source or snapshot.tested))
     return tuple(name for name in names if not os.path.lexists(request.checkout / name))
+
+
+def _has_cached_tests(claimed: ClaimedRun, runners: Sequence[Runner]) -> bool:
+    patterns = [
+        tool.cached_output for one in runners if (tool := tool_called(one.name)) and tool.cached_output
+    ]
+    return any(re.search(pattern, _last_output(claimed)) for pattern in patterns)
 
 
 def _small_disk(request: Request) -> str | None:
@@ -211,9 +232,12 @@ def _has_fewer_tests(claimed: ClaimedRun, seen: Observed) -> bool:
     return bool(first and seen.table and not seen.selection and seen.table.counts.ran < first.ran)
 
 
-def _store_tests(claimed: ClaimedRun, seen: Observed) -> str | None:
+def _store_tests(claimed: ClaimedRun, seen: Observed, step: Step) -> str | None:
     """Returns why they were not kept, if the run cannot do without them."""
     table = seen.table or Table(fail_on_flaky=claimed.settings.fail_on_flaky)
+    # The last shard's show whether the others have taken them all. Any more would fill the disk.
+    if step.selection or not claimed.request.shard or (seen.selection and seen.selection.only is not None):
+        table = table.with_results(test for test in table.results if test.status is not Status.left_out)
     if seen.breach and not table.cut_off:  # only the dump has named them
         status = Status.hung if seen.breach.reason is Reason.STALLED else Status.cut_off
         table = table.with_results([*table.results, *(Result(one.test, status) for one in seen.hung)])

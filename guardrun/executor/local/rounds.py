@@ -95,18 +95,21 @@ class Rounds:
             return breach.ending(started=False)
         ending, findings, rounds = self._experiment.conclude(self.played, breach)
         findings = findings._replace(can_continue=self._can_continue(ending))
+        if findings.can_continue:
+            self._claimed.keep_variables()
         self._claimed.concluded(findings, rounds and tuple(map(_in_brief, rounds)))
         return ending
 
     def _can_continue(self, ending: Ending) -> bool:
         if not ending.tests or self._experiment.rounds > 1 or not are_results_sound(ending):
             return False
-        if not ending.was_stopped and not ending.tests.unfinished:
-            return False
         parts = [one for one in self.played if one.step.role in OF_THE_SUITE]
-        table = whole([one.table for one in parts])
-        # A part that was stopped may not have told of all its tests.
-        return table.takes_ids and (parts[-1].ending.was_stopped or bool(table.outstanding))
+        if not parts or not (ending.was_stopped or ending.tests.unfinished):
+            return False
+        table, last = whole([one.table for one in parts]), parts[-1]
+        if last.ending.was_stopped:
+            return table.takes_ids and (bool(table.outstanding) or table.has_more)
+        return table.takes_ids and bool(last.table.outstanding)
 
 
 def _in_brief(one: Round) -> Round:
@@ -124,6 +127,9 @@ def _without_effect(seen: Observed, step: Step) -> str | None:
     flags = [flag_for(name) for name, is_set in asked.items() if is_set]
     if not flags or seen.heard:
         return None
-    remedy = "Use a runner that `guardrun doctor` lists as heard, or have yours write to GUARDRUN_EVENTS"
+    reasons = (f"As to {one.name}, {one.why}" for one in seen.runners if one.why)
+    remedy = next(
+        reasons, "Use a runner that `guardrun doctor` lists as heard, or have yours write to GUARDRUN_EVENTS"
+    )
     cause = f"{' and '.join(flags)} had no effect, since no test was heard"
     return sentence(cause, remedy if settings.probes else "Turn probes on")

@@ -14,6 +14,7 @@ from guardrun.checkout.changes import (
     undone_since,
     wait_for_last_readings,
 )
+from guardrun.checkout.files_key import with_key
 from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.other_checkouts import OtherCheckouts
 from guardrun.checkout.repository import BelowFloor
@@ -170,7 +171,9 @@ class RoundSources:
 def _read(
     claimed: ClaimedRun, environment: Mapping[str, str], job: Period | None = None
 ) -> CheckoutState | None:
-    return read_checkout(claimed.asked.checkout, environment, claimed.store.path, job)
+    return read_checkout(
+        claimed.asked.checkout, environment, claimed.store.path, job, with_key if job else None
+    )
 
 
 def _git_in_checkout(claimed: ClaimedRun) -> Git:
@@ -203,9 +206,8 @@ def check_source(claimed: ClaimedRun) -> SourceCheck:
         )
     except UNREADABLE as error:
         return SourceCheck(error=explain(error).rstrip("."))
-    claimed.source_read(
-        source._replace(changed_during_run=bool(source.changed_during_run) or check.has_moved)
-    )
+    has_changed = bool(source.changed_during_run) or (check.has_moved and not check.is_content_the_same)
+    claimed.source_read(source._replace(changed_during_run=has_changed))
     return check
 
 
@@ -234,18 +236,22 @@ def _check_checkout(
     if not history or not history.started:  # a full disk has refused the note of what they held
         return SourceCheck(("tracked files",) * has_moved, "during the run", has_moved), source
     git = _git_in_checkout(claimed)
-    if changes := history.changed | changes_between(git, history.started, after):
-        write_history(claimed.run, history._replace(changed=changes))
+    changes = history.changed | changes_between(git, history.started, after)
     undone = {
         name: "" for name in undone_since(git, epoch(started_at), history.started) if name not in changes
     }
     during = that_count(changes, claimed.store, claimed.asked)
     changed_back = that_count(undone, claimed.store, claimed.asked)
     has_moved = has_moved or bool(undone or during)
-    if history.changed_before:
-        return SourceCheck(history.changed_before, _BEFORE_THE_START, has_moved), source
+    left = after._replace(edits={}, untracked={}, files="" if during or changed_back else after.files)
+    write_history(claimed.run, history._replace(changed=changes, left=left))
     when = "during the run" if during else "and changed back during the run"
-    return SourceCheck(tuple(during or changed_back), when, has_moved), source
+    check = SourceCheck(
+        tuple(during or changed_back), when, has_moved, is_content_the_same=not (changes or undone)
+    )
+    if history.changed_before:
+        return check._replace(changed=history.changed_before, when=_BEFORE_THE_START), source
+    return check, source
 
 
 def _with_changes_since(source: Source, earlier: Source) -> Source:

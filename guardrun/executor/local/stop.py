@@ -69,7 +69,7 @@ class Stop:
                 self._signal(found, self._signum, signal.SIGCONT)
 
     def _kill(self) -> Iterator[float]:
-        if not isinstance(self._tree, OwnTree):
+        if not isinstance(self._tree, OwnTree) or self._tree.has_adopted:
             # From outside, the child of a killed process goes to init and is lost from sight.
             self._tree.freeze(Deadline(FREEZE_SECONDS, waiting_for="the job's processes to freeze"))
         for pause in Deadline(KILL_SECONDS, waiting_for="killed processes to go").pauses(0.005):

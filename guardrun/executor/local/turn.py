@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-import anyio
-
 from guardrun.checkout import caches
 from guardrun.checkout.workspaces import CHECK_OUT_SECONDS
 from guardrun.config.units import duration
@@ -27,15 +25,16 @@ from guardrun.executor.local.supervision import Supervision
 from guardrun.experiments.steps import Step
 from guardrun.host.deadline import Deadline, Overdue
 from guardrun.host.disk import Reading
-from guardrun.host.loop import off_loop, off_loop_unless
+from guardrun.host.loop import Tasks, off_loop, off_loop_unless
 from guardrun.host.secrets import Secrets
-from guardrun.model import Breach, Ending, JobExit, Reason
+from guardrun.model import Breach, Ending, JobExit, Reason, Verdict
 from guardrun.results import reports
 from guardrun.results.kept_files import find_artifacts
 from guardrun.scheduler.decision import past_until
 from guardrun.store.neighbours import meet_neighbours
 from guardrun.store.nesting import enclosing_ids
 from guardrun.store.round_start import note_round_start
+from guardrun.words import shortened
 
 T = TypeVar("T")
 
@@ -74,17 +73,21 @@ class Turn:
 
     async def take(self) -> Ending:
         """Play the experiment's steps, until it has no more or one cannot be played."""
-        async with anyio.create_task_group() as self._tasks:
+        async with Tasks() as self._tasks:
             self._tasks.start_soon(self.monitor.run)
             self._tasks.start_soon(self.monitor.tests.run)
             breach = await self._prepared(self._begin)
             while not breach and (step := await self._think(self._rounds.next_step)):
                 breach = await self._play(step)
-            self._tasks.cancel_scope.cancel()
+        if self._supervision.tree.has_adopted and not self._rounds.has_begun:
+            await self._execution().stop(breach and breach._replace(reason=None))
         self.monitor.record_usage()
         if not self._rounds.has_begun:
             self._claimed.stopped_by(breach)
-        return await self._think(partial(self._rounds.conclude, breach))
+        ending = await self._think(partial(self._rounds.conclude, breach))
+        if ending.verdict is Verdict.FAIL or (ending.reason and ending.reason.is_hang):
+            self.monitor.note_crowding()
+        return ending
 
     async def _think(self, question: Callable[[], T]) -> T:
         """Off the loop, since an experiment may load large tables."""
@@ -116,6 +119,8 @@ class Turn:
         cgroup = self._supervision.job_cgroup
         claimed.admitted(private_tmp, cgroup.path if cgroup else None)
         claimed.events.note("admitted")
+        if settings.cpus:
+            claimed.take_cpus(settings.cpus)
         if self._asked.submitted and not self._asked.snapshot:  # they may have changed while it waited
             claimed.secrets_found(Secrets.in_env_files(self._asked.checkout))
         meet_neighbours(claimed.queue, claimed.run, self._asked)
@@ -140,7 +145,9 @@ class Turn:
     def _make_job(self, step: Step) -> None:
         self._sources.forget_old_results()
         number, selection = len(self._rounds.played) + 1, self._rounds.selection_of(step)
-        self._job = job_of_round(self._claimed, self._sources, step, number, selection)
+        for_daemon = self._supervision.keeping.take()
+        self.monitor.count_from_now()
+        self._job = job_of_round(self._claimed, self._sources, step, number, selection, for_daemon)
         request = self._claimed.request
         existing = {**reports.named_by_setting(request).files, **find_artifacts(request)}
         note_round_start(self._claimed.run, existing.values())
@@ -209,6 +216,8 @@ class Turn:
     async def _play(self, step: Step) -> Breach | None:
         supervision, claimed, number = self._supervision, self._claimed, len(self._rounds.played) + 1
         supervision.forget_tests_breaches()
+        if step.title:
+            claimed.live.publish_round(shortened(claimed.secrets.masked(step.title), 100))
         if breach := supervision.breach or await self._prepare_round(step) or self._out_of_time():
             return breach
         claimed.round_began(number, step.role, is_cold=self._sources.is_cold)
@@ -231,6 +240,8 @@ class Turn:
         if not execution.child.exit and (late := self.monitor.check_turn()):
             supervision.stop(late)
         await execution.journal_ending()
+        if claimed.settings.keep_daemon and not claimed.journal.breach:
+            await self._prepared(supervision.keeping.release)
         await execution.stop(claimed.journal.breach)
         await self._close(step, execution.child.exit)
         return None

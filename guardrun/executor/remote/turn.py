@@ -1,10 +1,9 @@
 """A remote run's turn: send the source, start the far run, follow it, and bring back its result."""
 
+import asyncio
 import os
 from contextlib import suppress
 from functools import partial
-
-import anyio
 
 from guardrun.checkout.changes import check_exact_head
 from guardrun.config.units import duration, size
@@ -179,7 +178,7 @@ class RemoteTurn:
         """Whatever ssh has left, such as a proxy command."""
         stop = Stop(self._supervision.tree, stop_signal(self._settings), 1, linger=False, in_a_hurry=bool)
         for pause in stop.pauses():
-            await anyio.sleep(pause)
+            await asyncio.sleep(pause)
         stopped = stop.result()._replace(signalled=[])
         self._claimed.processes_counted(tally(self._claimed.record.processes, stopped, after_own_exit=False))
 

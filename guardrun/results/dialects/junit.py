@@ -65,6 +65,7 @@ class JunitReader:
         self._origin = Origin()
         self._depth = 0
         self._output_depth = 0  # of the open <system-out>, in which nothing counts
+        self._output: TraceText | None = None  # of a row that has failed
         self._trace: TraceText | None = None
         self._trace_depth = 0
         self._failures_seen = 0  # failed attempts included, as a header counts them
@@ -83,6 +84,9 @@ class JunitReader:
             self._rows.append(_Row(attributes, self._depth))
         elif tag in _OUTPUT:
             self._output_depth = self._depth
+            if self._rows and self._rows[-1].detail.traces and not self._trace:
+                self._output = TraceText()
+                self._listen(True)
         elif tag in FAILURES:
             self._start_failure(tag, attributes)
         elif tag in SKIPS and self._rows:
@@ -94,8 +98,8 @@ class JunitReader:
             suite.writer = suite.writer or writer_of_property(attributes.get("name", ""))
 
     def text(self, text: str) -> None:
-        if self._trace and not self._output_depth:
-            self._trace.add(text)
+        if wanted := self._output if self._output_depth else self._trace:
+            wanted.add(text)
 
     def comment(self, text: str) -> None:
         self._writer = self._writer or writer_of_comment(text.strip())
@@ -109,6 +113,9 @@ class JunitReader:
         if self._output_depth:
             if depth == self._output_depth:
                 self._output_depth = 0
+                if self._output:
+                    printed, self._output = self._output.whole(), None
+                    self._end_trace(self._rows[-1], f"Captured {tag}:\n{printed}" if printed else "")
             return
         if self._trace and depth == self._trace_depth:
             self._end_trace(self._rows[-1], self._trace.whole())

@@ -33,6 +33,7 @@ _EXCEPTION = regex(r"\[?([\w$.]*(?:Error|Exception|Failure|Throwable))(?::| \[|$
 _CAUSE = regex(r"(?:Caused by:|\s+\[cause\]:) (.+)")
 _NODE_WRAPPER = regex(r"  cause: (.+)")  # node wraps what a test threw in an error of its own
 _NODE_WRAPPER_TYPE = "testCodeFailure"
+_DIFFERENCE = regex(r"(?i)[-+] |(?:expected|received|actual|left|right|want|got|obtained|but was) *:|.+ != ")
 _INCIDENTAL = regex(r"/\S*/|\b(0x)?[0-9a-f-]*\d[0-9a-f-]*\b|\d+")
 
 
@@ -130,9 +131,19 @@ def _python_exception(lines: Sequence[str]) -> str | None:
     return next(iter(named or marked), None)
 
 
+def difference(trace: str) -> list[str]:
+    """The lines in which an assertion shows how two values differ."""
+    lines = [line[:LONGEST_LINE] for line in trace.splitlines()]
+    explained = [line[1:] for line in lines if line.startswith("E   ")]  # pytest's other lines are source
+    return [line for line in map(str.strip, explained or lines) if _DIFFERENCE.match(line)]
+
+
 def likeness(failure: Failure) -> tuple[str, ...]:
     """Equal for failures that have one reason. One that gives no reason is like no other."""
     reason = failure.cause or failure.message
+    if "[" in failure.test and failure.status == "failed" and failure.where and not failure.cause:
+        # The cases of one test that fail at one line have one cause, whatever values they print.
+        reason = f"{failure.test.partition('[')[0]} {failure.where}"
     return (failure.status, failure.type or "", reason) if reason else (failure.status, failure.test)
 
 

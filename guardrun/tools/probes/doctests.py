@@ -1,8 +1,10 @@
 """Hears the tests of `rustdoc --test`. Their names have spaces, so it takes all of a crate's or none."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 
-from .libtest import Output, colour_options, is_quiet, is_unheard, listed, without_filters
+from .libtest import Output, colour_options, is_quiet, is_unheard, listed
 from .programs import Program
 from .telling import Teller
 
@@ -14,13 +16,22 @@ class DoctestOutput(Output):
         return "(line " in test and self._teller.wants(self.id_of(test))
 
 
+def command_for(given: Sequence[str], environment: dict[str, str]) -> list[str]:
+    beside_cargo = Path(environment.get("CARGO", "/")).parent / "rustdoc"
+    return [str(beside_cargo) if beside_cargo.exists() else "rustdoc", *given[1:]]
+
+
+def is_a_test(program: Program) -> bool:
+    return "--test" in program.arguments
+
+
 def hear(program: Program, teller: Teller) -> int | None:
     arguments = program.arguments
     pairs = [*pairwise(arguments)]
     for_libtest = [word for option, value in pairs if option == "--test-args" for word in value.split()]
     if is_unheard(for_libtest):
         return None
-    teller.tell("runner", "cargo", filtered=without_filters(for_libtest)[1])
+    teller.tell("runner", "cargo", more=True)
     group = f"{dict(pairs).get('--crate-name')} doctests"
     output = DoctestOutput(teller, group, group)
     listing = [*arguments, "--test-args", "--list"]

@@ -5,7 +5,7 @@ Only a verbose test program names its tests. So it is made verbose, and its outp
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,17 +17,34 @@ _OTHER_WORK = {"-test.list", "-test.bench", "-test.fuzz"}
 _MARK = b"\x16"
 _STEP = re.compile(r"=== (RUN|PAUSE|CONT|NAME|ATTR|ARTIFACTS) *(\S*)")
 _END = re.compile(r"\s*--- (PASS|FAIL|SKIP): (\S+) \((\d+\.\d+)s\)")
+_END_INSIDE = re.compile(_END.pattern.encode() + b"$")
 _LOG = re.compile(rb"    [^\s:]+\.go:\d+: ")
+_NUMBERED = re.compile(
+    r"/([^/]*#\d+|(?i:case|test)?[_#-]?\d+)(/.*)?$"
+)  # a case that is known only by its place
 _STATUSES = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
+
+
+def command_for(given: Sequence[str], environment: dict[str, str]) -> Sequence[str]:
+    """The program gets its place back, since its tests may start it again."""
+    os.rename(f"{given[0]}.real", given[0])
+    return given
+
+
+def is_a_test(program: Program) -> bool:
+    return True
 
 
 def hear(program: Program, teller: Teller) -> int | None:
     given = dict(word.partition("=")[::2] for word in program.arguments if word.startswith("-test."))
     only_builds = given.get("-test.run") == "^$"
-    if only_builds or given.keys() & _OTHER_WORK or not program.holds(b"test2json"):
+    if only_builds or given.keys() & _OTHER_WORK:
         teller.tell("runner", "go", idle=True)
         return None
-    teller.tell("runner", "go", filtered="-test.run" in given or "-test.skip" in given)
+    if not program.holds(b"test2json"):
+        teller.tell("runner", "go", why="Go is older than 1.20")
+        return None
+    teller.tell("runner", "go", more=True, stops=given.get("-test.failfast") == "true")
     package = _import_path(Path.cwd())
     verbosity = given.get("-test.v", "false")
     output = Output(
@@ -37,7 +54,7 @@ def hear(program: Program, teller: Teller) -> int | None:
     last = max(
         (place for place, word in enumerate(program.arguments) if word.startswith("-test.")), default=-1
     )
-    added = [*["-test.v=test2json"] * output.is_quiet, *_selecting(teller, package, given.get("-test.skip"))]
+    added = [*["-test.v=test2json"] * output.is_quiet, *_selecting(teller, package, given)]
     arguments = [*program.arguments[: last + 1], *added, *program.arguments[last + 1 :]]
     status = program.run(arguments, output.read, streams=(1, 2), echo=not output.is_quiet)
     if not status:
@@ -46,6 +63,19 @@ def hear(program: Program, teller: Teller) -> int | None:
         with suppress(OSError):  # so that Go does not cache the result of a filter that matches nothing
             os.truncate(given["-test.testlogfile"], 0)
     return status
+
+
+def _attempt_at(package: str, teller: Teller) -> int:
+    """gotestsum repeats a failed test in a process of its own, for which a mark stays beside the events."""
+    with suppress(OSError):
+        launcher = Path(f"/proc/{os.getppid()}/stat").read_bytes().rpartition(b")")[2].split()[1].decode()
+        if b"--rerun-fails" in Path(f"/proc/{launcher}/cmdline").read_bytes():
+            mark = Path(f"{teller.variables['GUARDRUN_EVENTS']}.go", package, ".ran")
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            was_there = mark.exists()
+            mark.touch()
+            return 1 + was_there
+    return 1
 
 
 def _import_path(folder: Path) -> str:
@@ -57,20 +87,27 @@ def _import_path(folder: Path) -> str:
     return folder.name
 
 
-def _selecting(teller: Teller, package: str, own_skip: str | None) -> list[str]:
+def _selecting(teller: Teller, package: str, given: dict[str, str]) -> list[str]:
     def own(tests: Iterable[str]) -> list[str]:
         return [test.removeprefix(f"{package} ") for test in tests if test.startswith(f"{package} ")]
 
     def pattern(tests: Iterable[str]) -> str:
         return "|".join("/".join(f"^{re.escape(part)}$" for part in test.split("/")) for test in tests)
 
-    arguments = []
+    arguments, own_skip = [], given.get("-test.skip")
     if teller.only is not None:
-        tests = own(teller.only)
+        tests = [*dict.fromkeys(_NUMBERED.sub("", test) for test in own(teller.only))]
         parents = {test.rpartition("/")[0] for test in tests}
-        wanted = pattern(test for test in tests if test not in parents)
+        wholes = {
+            *own(teller.units),
+            *(_NUMBERED.sub("", test) for test in own(teller.only) if _NUMBERED.search(test)),
+        }
+        leaves = [
+            test for test in tests if test in wholes or (test not in parents and not _lies_in(test, wholes))
+        ]
+        wanted = _within(given.get("-test.run", ""), leaves)
         if len(wanted) > LONGEST_PATTERN:
-            wanted = pattern({test.partition("/")[0] for test in tests})
+            wanted = _within(given.get("-test.run", ""), {test.partition("/")[0] for test in tests})
         if len(wanted) <= LONGEST_PATTERN:
             arguments.append(f"-test.run={wanted or '^$'}")
     if skipped := set(own(teller.skip)):
@@ -81,12 +118,43 @@ def _selecting(teller: Teller, package: str, own_skip: str | None) -> list[str]:
     return arguments
 
 
+def _lies_in(test: str, wholes: Collection[str]) -> bool:
+    return any(test[: slash.start()] in wholes for slash in re.finditer("/", test))
+
+
+def _within(own_pattern: str, tests: Iterable[str]) -> str:
+    """A pattern for these tests that keeps what the user's own demands of their subtests."""
+    levels: list[list[str]] = [[""]]  # of each of its alternatives
+    depth = 0
+    for piece in re.findall(r"\\.|\[(?:\\.|[^\]])*\]|.", own_pattern):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "|" and not depth:
+            levels.append([""])
+        elif piece == "/" and not depth:
+            levels[-1].append("")
+        else:
+            levels[-1][-1] += piece
+    return "|".join(
+        "/".join([*(f"^{re.escape(part)}$" for part in parts), *demands[len(parts) :]])
+        for parts in (test.split("/") for test in tests)
+        for demands in levels
+        if len(levels) == 1 or _may_match(demands[0], parts[0])
+    )
+
+
+def _may_match(pattern: str, name: str) -> bool:
+    with suppress(re.error):  # Go's patterns are nearly Python's
+        return re.search(pattern, name) is not None
+    return True
+
+
 class Output:
     """Reads a verbose program's lines. If `is_quiet`, it prints what a quiet one would have."""
 
     def __init__(self, teller: Teller, package: str, *, is_marked: bool, is_quiet: bool) -> None:
         self._teller, self._package, self._is_marked, self.is_quiet = teller, package, is_marked, is_quiet
         self._logs: dict[str, list[bytes]] = {}  # of each test that has begun, and has not ended
+        self.attempt = _attempt_at(package, teller)
         self._speaker: str | None = None
         self._failed: list[str] = []
         self._is_in_a_log = self._has_passed = self.has_tests = False
@@ -94,6 +162,7 @@ class Output:
     def _tell(self, event: str, test: str, **more: object) -> None:
         name = f"{self._package}.{test}"
         top = f"{self._package} {test.partition('/')[0]}"
+        more["attempt"] = self.attempt
         self._teller.tell(
             event, f"{self._package} {test}", name=name, group=self._package, fixture=top, **more
         )
@@ -101,7 +170,10 @@ class Output:
     def read(self, line: bytes) -> None:
         before, mark, framing = line.partition(_MARK)
         if not self._is_marked:
-            if not self._frame(line):
+            # What a test has printed without a newline comes before the line that ends it.
+            ending = _END_INSIDE.search(line)
+            is_own = ending and ending[2].decode(errors="replace") in self._logs
+            if not self._frame(line[ending.start() :] if ending and is_own else line):
                 self._print(line)
             return
         if before:

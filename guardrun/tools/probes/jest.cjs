@@ -1,27 +1,55 @@
-// Hears jest. This is a reporter, which `attach` adds to whichever ones jest has made.
+// Hears jest's tests, and selects its files. This is a reporter, which joins whichever ones jest makes.
 "use strict";
 
 const { realpathSync } = require("fs");
 const { createRequire } = require("module");
-const { Names, failure, hideFromTests, nameOfFile, tell } = require("./telling.cjs");
+const { Names, endFile, failure, hideFromTests, isSelecting, nameOfFile, selectFiles, tell } = require("./telling.cjs");
 
 const STATUSES = { passed: "passed", failed: "failed" };
+const groupOf = ({ path, context: { config } }) => nameOfFile(path) + (config.displayName ? ` (${config.displayName.name})` : "");
 
 exports.attach = (program) => {
   // jest reads this name from its package at each call, so it can be replaced there.
-  const path = createRequire(realpathSync(program)).resolve("jest-config");
+  const ofJest = createRequire(realpathSync(program));
+  const path = ofJest.resolve("jest-config");
   const config = require(path);
   const readConfigs = async (...values) => {
     const found = await config.readConfigs(...values);
-    const { globalConfig } = found;
-    const reporters = [...(globalConfig.reporters || [["default", {}]]), [__filename, {}]];
-    const { testNamePattern, listTests, passWithNoTests } = globalConfig;
-    tell("runner", "jest", { selects: false, filtered: Boolean(testNamePattern), idle: Boolean(listTests || passWithNoTests) });
-    return { ...found, globalConfig: Object.freeze({ ...globalConfig, reporters }) };
+    const { bail, listTests, passWithNoTests, reporters, testSequencer } = found.globalConfig;
+    const selects = !listTests && takeSequencer(testSequencer);
+    tell("runner", "jest", { selects, idle: Boolean(listTests || passWithNoTests), stops: Boolean(bail) });
+    // Without a list, jest picks its reporters by who is watching. The one for its summary is always among them.
+    if (!reporters) joinReporter(ofJest("@jest/reporters").SummaryReporter.prototype);
+    const changes = { reporters: reporters && [...reporters, [__filename, {}]], passWithNoTests: passWithNoTests || isSelecting };
+    return { ...found, globalConfig: Object.freeze({ ...found.globalConfig, ...changes }) };
   };
   require.cache[path].exports = { ...config, __esModule: true, readConfigs };
   hideFromTests();
 };
+
+function takeSequencer(path) {
+  try {
+    const { prototype } = require(path).default || require(path);
+    const { sort } = prototype;
+    prototype.sort = function (tests) {
+      return sort.call(this, selectFiles(tests, groupOf));
+    };
+    return true;
+  } catch {
+    return false; // such as one that is an ES module
+  }
+}
+
+function joinReporter(prototype) {
+  const own = new exports.default();
+  for (const step of ["onTestCaseStart", "onTestCaseResult", "onTestFileResult"]) {
+    const theirs = prototype[step] || (step === "onTestFileResult" && prototype.onTestResult);
+    prototype[step] = function (...values) {
+      own[step](...values);
+      return theirs && theirs.apply(this, values);
+    };
+  }
+}
 
 // With __esModule, jest takes this for the reporter.
 exports.__esModule = true;
@@ -30,9 +58,8 @@ exports.default = class {
     this.files = new Map();
   }
 
-  file({ path, context }) {
-    const project = context.config.displayName;
-    const group = nameOfFile(path) + (project ? ` (${project.name})` : "");
+  file(test) {
+    const group = groupOf(test);
     if (!this.files.has(group)) this.files.set(group, { group, names: new Names(), started: [], failed: new Map() });
     return this.files.get(group);
   }
@@ -76,7 +103,8 @@ exports.default = class {
       const { id, name } = file.names.next(file.group, [...result.ancestorTitles, result.title]);
       this.end(file, id, name, result);
     }
-    if (testExecError) tell("ended", file.group, failure("errored", testExecError.message, failureMessage));
+    if (testExecError) tell("ended", file.group, { fixture: file.group, ...failure("errored", testExecError.message, failureMessage) });
+    endFile(file.group);
     this.files.delete(file.group);
   }
 };

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from .cargo_config import cargo_call, own_runner
 from .programs import Program
 from .telling import Teller
 
@@ -20,16 +21,36 @@ _RESULT = re.compile(_NAME.pattern + r"(ok|FAILED|ignored)(?:$|, | <| \()")
 _STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
+def command_for(given: Sequence[str], environment: dict[str, str]) -> list[str]:
+    target, *command = given
+    runner = own_runner(target, environment)
+    # rustdoc sets this only where there is no runner. Without it, merged doctests would share one process.
+    if not runner and command[0].endswith("/rust_out"):
+        environment["RUSTDOC_DOCTEST_BIN_PATH"] = command[0]
+    return [*runner, *command]
+
+
+def is_a_test(program: Program) -> bool:
+    """`cargo run` comes here too, but only a test program has a hash in its name, whatever its folder."""
+    return any(re.search(r"-[0-9a-f]{16}$", word) for word in (program.path, *program.arguments))
+
+
 def hear(program: Program, teller: Teller) -> int | None:
     arguments = program.arguments
+    if not re.search(r"-[0-9a-f]{16}$", program.path):
+        teller.tell("runner", "cargo", why="the project has a runner of its own")
+        return None
     if "NEXTEST" in program.environment:
         return _hear_one(program, teller) if "--exact" in arguments and "--list" not in arguments else None
-    if is_unheard(arguments) or not program.holds(b"RUST_TEST_NOCAPTURE"):
+    if is_unheard(arguments):
+        return None
+    if not program.holds(b"RUST_TEST_NOCAPTURE"):
+        teller.tell("runner", Path(program.path).name[:-17], why="this test program has a harness of its own")
         return None
     if (tests := listed(program.output_with([*arguments, "--list"]))) is None:
         return None
-    options, is_filtered = without_filters(arguments)
-    teller.tell("runner", "cargo", filtered=is_filtered)
+    options = without_filters(arguments)
+    announce(teller)
     crate = Path(program.path).name.rpartition("-")[0]
     output = Output(
         teller, f"{program.environment.get('CARGO_PKG_NAME')}/{_root_file(program) or crate}", crate
@@ -51,6 +72,10 @@ def hear(program: Program, teller: Teller) -> int | None:
     return status
 
 
+def announce(teller: Teller) -> None:
+    teller.tell("runner", "cargo", more=True, stops="--no-fail-fast" not in cargo_call()[0])
+
+
 def is_unheard(arguments: Sequence[str]) -> bool:
     return any(word.partition("=")[0] in _UNHEARD for word in arguments)
 
@@ -63,16 +88,14 @@ def listed(output: str | None) -> list[str] | None:
     return None if output is None else re.findall(r"(?m)^(.+): (?:test|benchmark)$", output)
 
 
-def without_filters(arguments: Sequence[str]) -> tuple[list[str], bool]:
-    """The other arguments, and whether there was a filter."""
-    kept = [
+def without_filters(arguments: Sequence[str]) -> list[str]:
+    return [
         word
         for before, word in zip(["", *arguments], arguments, strict=False)
         if (word.startswith("-") or before in _VALUED)
         and "--skip" not in (before, word.partition("=")[0])
         and word != "--exact"
     ]
-    return kept, len(kept) < len(arguments)
 
 
 def colour_options(arguments: Sequence[str]) -> list[str]:
@@ -234,7 +257,7 @@ def _hear_one(program: Program, teller: Teller) -> int:
     test = next(word for word in program.arguments if not word.startswith("-"))
     attempt = int(environment.get("NEXTEST_ATTEMPT") or environment.get("__NEXTEST_ATTEMPT") or 1)
     output = Output(teller, binary, binary)
-    teller.tell("runner", "nextest", selects=False)
+    teller.tell("runner", "nextest", selects=False, stops="--no-fail-fast" not in cargo_call()[0])
     output.tell("started", test, attempt=attempt)
     status = program.run(program.arguments, printed.append, streams=(2,))
     if not status:

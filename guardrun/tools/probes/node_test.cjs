@@ -9,10 +9,11 @@ const { Names, failure, hideFromTests, nameOfFile, selection, tell } = require("
 
 const isFiltered = process.execArgv.some((word) => /^--test-(name-pattern|skip-pattern|only)/.test(word));
 
-exports.hearRunner = () => tell("runner", "node", { filtered: isFiltered });
+exports.hearRunner = () => tell("runner", "node", { more: true });
 
 exports.hearFile = () => {
   const file = new File(nameOfFile(process.argv[1]));
+  if (file.skip.has(file.name)) process.exit(0);
   if (file.only && !file.only.has(file.name) && !file.holdsAChosenTest(file.name)) process.exit(0);
   hideFromTests();
   const hook = createHook({
@@ -36,7 +37,7 @@ class File {
   constructor(name) {
     const { only, skip } = selection();
     Object.assign(this, { name, only: only && new Set(only), skip: new Set(skip) });
-    Object.assign(this, { names: new Names(), tests: new WeakMap(), hasTests: false, hasFailed: false });
+    Object.assign(this, { names: new Names(), tests: new WeakMap(), planned: new Map(), hasTests: false, hasFailed: false });
   }
 
   listen(prototype) {
@@ -74,9 +75,10 @@ class File {
     // A test inside a test goes with that one, unless some of them are named.
     const parent = this.tests.get(test.parent);
     const wholes = [this.name, ...titles.map((_, depth) => [this.name, ...titles.slice(0, depth)].join(" > "))];
-    const isNamed = !this.only || [id, ...wholes].some((one) => this.only.has(one));
+    const isNamed = !this.only || [id, names.name, ...wholes].some((one) => this.only.has(one));
     known.isWanted = (isNamed || this.holdsAChosenTest(id)) && !this.skip.has(id);
     if (!parent || parent.isSuite) tell("planned", id, names);
+    this.planned.set(id, test);
     if (!known.isWanted) Object.assign(test, { fn: () => {}, skipped: true, message: "not selected" });
   }
 
@@ -95,8 +97,9 @@ class File {
     const known = this.tests.get(test);
     if (!known || known.hasEnded) return;
     known.hasEnded = true;
+    this.planned.delete(known.id);
     const { error } = test;
-    const hasFailed = error && !test.isTodo;
+    const hasFailed = error && !test.passed && !test.isTodo;
     if (known.isSuite ? !hasFailed || error.failureType === "subtestsFailed" : !known.isWanted) return;
     let ending = { status: test.skipped || test.isTodo ? "skipped" : "passed" };
     if (hasFailed) {
@@ -111,10 +114,13 @@ class File {
   end(code) {
     if (this.isUnheard || this.hasEnded) return;
     this.hasEnded = true;
+    // node applies a filter to a suite only when that is complete.
+    const isFilteredOut = (test) => Boolean(test) && (test.filtered || isFilteredOut(test.parent));
+    for (const [id, test] of this.planned) if (isFilteredOut(test)) tell("left", id);
     if (code && !this.hasFailed) {
       const { message = `it exited with ${code}`, stack } = this.error || {};
-      tell("ended", this.name, failure("errored", message, stack));
-    } else if (!this.hasTests && !isFiltered && (!this.only || this.only.has(this.name)) && !this.skip.has(this.name)) {
+      tell("ended", this.name, { fixture: this.name, ...failure("errored", message, stack) });
+    } else if (!this.hasTests && !isFiltered && (!this.only || this.only.has(this.name))) {
       tell("ended", this.name, { status: "passed" });
     }
   }

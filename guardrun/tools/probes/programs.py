@@ -23,12 +23,14 @@ def main(tool: str, *command: str) -> NoReturn:
         environment = dict(
             os.fsdecode(entry).partition("=")[::2] for entry in file.read().split(b"\0") if entry
         )
-    teller, program = Teller.taken_from(environment), Program(command, environment)
-    status = import_module(f"{__package__}.{tool}").hear(program, teller) if teller else None
+    module = import_module(f"{__package__}.{tool}")
+    program = Program(module.command_for(command, environment), environment)
+    teller = Teller.taken_from(environment) if module.is_a_test(program) else None
+    status = module.hear(program, teller) if teller else None
     if status is None:
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
             signal.signal(number, signal.SIG_DFL)
-        os.execvpe(command[0], command, environment)
+        os.execvpe(program.path, [program.path, *program.arguments], environment)
     if status < 0:
         with suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from .telling import Teller, from_the_checkout
+from .telling import Teller, scope_of
 
 _ONLY_LISTS = (
     "collectonly",
@@ -22,7 +22,6 @@ _ONLY_LISTS = (
     "help",
     "markers",
 )
-_FILTERS = ("keyword", "markexpr", "deselect")
 _FROM_BEST = ("passed", "skipped", "errored", "failed")
 
 
@@ -39,12 +38,9 @@ def harmless(hook: Callable[..., None]) -> Any:
 
 @harmless
 def pytest_configure(config: Any) -> None:
-    plugins = config.pluginmanager
-    listed = getattr(plugins, "_plugin_distinfo", [])  # for the header's "plugins:"
-    listed[:] = [entry for entry in listed if not entry[0].__name__.startswith(__package__)]
     from_controller = getattr(config, "workerinput", {}).get("guardrun")
     if teller := Teller.taken_from(os.environ if from_controller is None else from_controller):
-        plugins.register(Probe(config, teller), "guardrun")
+        config.pluginmanager.register(Probe(config, teller), "guardrun")
 
 
 class Probe:
@@ -52,19 +48,24 @@ class Probe:
         self._config, self._teller = config, teller
         self._worker = getattr(config, "workerinput", {}).get("workerid")
         self._is_idle = any(getattr(config.option, name, False) for name in _ONLY_LISTS)
-        root = from_the_checkout(str(getattr(config, "rootpath", None) or config.rootdir))
-        # Two projects in one checkout can share a node id.
-        self._root = "" if root in ("", ".") else f"{root}/"
+        self._root = scope_of(str(getattr(config, "rootpath", None) or config.rootdir))
         self._has_workers = False
         self._attempts: dict[str, int] = {}
         self._endings: dict[str, dict[str, Any]] = {}  # of the tests that are running
         if not self._worker:
-            is_filtered = any(getattr(config.option, name, None) for name in _FILTERS)
-            teller.tell("runner", "pytest", filtered=is_filtered, idle=self._is_idle)
+            teller.tell("runner", "pytest", idle=self._is_idle)
 
     def _tell(self, event: str, node: str, **more: Any) -> None:
         if not self._is_idle:
             self._teller.tell(event, self._root + node, **more)
+
+    def _names(self, node: str) -> dict[str, str]:
+        """As pytest's own report has them."""
+        path, bracket, parameters = node.partition("[")
+        file, *inner = path.split("::")
+        parts = [re.sub(r"\.py$", "", file.replace("/", ".")), *inner]
+        name, group = ".".join(parts) + bracket + parameters, ".".join(parts[:-1])
+        return {"name": name, "group": group, "fixture": self._root + file}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -81,16 +82,19 @@ class Probe:
         teller = self._teller
         if self._worker in (None, "gw0"):
             for item in items:
-                self._tell("planned", item.nodeid, fixture=_shared_by(item), **_names(item.nodeid))
+                self._tell("planned", item.nodeid, **self._names(item.nodeid))
         if not teller.is_selecting:
             return
-        wanted = [
-            item for item in items if teller.wants(*(self._root + node.nodeid for node in item.listchain()))
-        ]
+        # A case that is known only by its place may be another one in this process.
+        numbered = {self._root + item.nodeid.partition("[")[0] for item in items if _is_numbered(item)}
+        for test, place in [*(teller.only or {}).items()]:
+            if teller.only and (whole := test.partition("[")[0]) in numbered:
+                teller.only.setdefault(whole, place)
+        wanted = [item for item in items if teller.wants(*(self._root + one for one in _ids_of(item)))]
         kept = set(map(id, wanted))
         config.hook.pytest_deselected(items=[item for item in items if id(item) not in kept])
         if places := teller.only:  # a plugin may have shuffled them anew
-            wanted.sort(key=lambda item: places.get(self._root + item.nodeid, len(places)))
+            wanted.sort(key=lambda item: _place_of([self._root + one for one in _ids_of(item)], places))
         items[:] = wanted
 
     @harmless
@@ -98,21 +102,24 @@ class Probe:
         if not report.passed and not self._worker:
             ending = _failure(report, "errored") if report.failed else {"status": "skipped"}
             if report.failed or self._teller.wants(self._root + report.nodeid):
-                self._tell("ended", report.nodeid or ".", **_names(report.nodeid), **ending)
+                self._tell("ended", report.nodeid or ".", **self._names(report.nodeid), **ending)
 
     @harmless
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self._has_workers:
             self._endings[nodeid] = {"status": "passed", "seconds": 0}
-            names = _names(nodeid) if self._worker else {}  # another worker may not have told of the plan yet
+            names = self._names(nodeid) if self._worker else {}  # the plan may not have been told yet
             self._tell("started", nodeid, attempt=self._attempts.get(nodeid, 1), **names)
 
     @harmless
     def pytest_runtest_logreport(self, report: Any) -> None:
         if self._has_workers and report.when == "???":  # its worker has crashed
             self._tell("ended", report.nodeid, **_failure(report, "errored"))
+        if report.when == "call" and report.nodeid in self._attempts and report.nodeid not in self._endings:
+            self.pytest_runtest_logstart(report.nodeid)  # some plugins announce no retry
         if not (ending := self._endings.get(report.nodeid)):
             return
+        is_retried = report.outcome not in ("passed", "failed", "skipped")  # each plugin has its own word
         ending["seconds"] = round(ending["seconds"] + report.duration, 4)
         if report.outcome == "passed":
             return
@@ -120,11 +127,11 @@ class Probe:
         found: dict[str, Any] = {"status": "skipped" if is_skipped else "passed"}
         if is_skipped and "NOTRUN" not in getattr(report, "wasxfail", "NOTRUN"):
             found["expected_failure"] = True
-        if report.failed or report.outcome == "rerun":
+        if report.failed or is_retried:
             found = _failure(report, "failed" if report.when == "call" else "errored")
         if _FROM_BEST.index(found["status"]) > _FROM_BEST.index(ending["status"]):
             ending.update(found)
-        if report.outcome == "rerun":
+        if is_retried:
             self._end(report.nodeid)
             self._attempts[report.nodeid] = self._attempts.get(report.nodeid, 1) + 1
 
@@ -146,24 +153,32 @@ class Probe:
         os.environ.update(self._teller.variables)  # for the next session in this process
 
 
-def _names(node: str) -> dict[str, str]:
-    """As pytest's own report has them."""
-    path, bracket, parameters = node.partition("[")
-    file, *inner = path.split("::")
-    parts = [re.sub(r"\.py$", "", file.replace("/", ".")), *inner]
-    return {"name": ".".join(parts) + bracket + parameters, "group": ".".join(parts[:-1])}
+def _ids_of(item: Any) -> list[str]:
+    """Its own, and then those of all that holds it."""
+    return [item.nodeid, item.nodeid.partition("[")[0], *(node.nodeid for node in item.listchain()[-2::-1])]
 
 
-def _shared_by(item: Any) -> str:
-    """The class or the file whose set-up it shares with other tests, if there is one."""
-    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
-    if any(one[-1].scope in ("module", "package") for one in definitions.values()):
-        return str(item.nodeid.partition("::")[0])
-    return str(item.parent.nodeid) if getattr(item, "cls", None) else ""
+def _place_of(ids: list[str], places: dict[str, int]) -> int:
+    """A file that is chosen whole keeps its own order."""
+    return next((places[one] for one in reversed(ids) if one in places), len(places))
+
+
+def _is_numbered(item: Any) -> bool:
+    """pytest numbers a case whose value it cannot name, or whose name is taken."""
+    values = getattr(getattr(item, "callspec", None), "params", {})
+    named = [str(value) for value in values.values() if isinstance(value, (str, int, float))]
+    parts = item.nodeid.partition("[")[2].rstrip("]").split("-")
+    return any(part[-1:].isdigit() and part not in named for part in parts)
 
 
 def _failure(report: Any, status: str) -> dict[str, Any]:
     trace = report.longreprtext
     crash = getattr(report.longrepr, "reprcrash", None)
     said = re.findall(r"(?m)^E   +(.+)", trace)[-1:] or trace.strip().splitlines()[-1:] or [""]
-    return {"status": status, "message": crash.message if crash else said[0], "trace": trace}
+    output = "\n".join(f"{title}:\n{text}" for title, text in report.sections)
+    return {
+        "status": status,
+        "message": crash.message if crash else said[0],
+        "trace": trace,
+        "output": output,
+    }

@@ -25,7 +25,7 @@ def install() -> None:
 
 def install_unless_probed(tree: str, others: Sequence[str]) -> None:
     """For a workspace's virtual environment, which has a copy of this file."""
-    has_probe = any(folder.endswith("/python/redirecting") for folder in sys.path)
+    has_probe = any(folder.endswith("/guardrun-python") for folder in sys.path)
     if not (has_probe and "GUARDRUN_OTHER_CHECKOUTS" in os.environ):
         _install(Redirector(tree, others))
 

@@ -42,7 +42,21 @@ exports.hideFromTests = () => {
   delete process.env.GUARDRUN_SELECT;
 };
 
-exports.selection = () => (select ? JSON.parse(readFileSync(select, "utf8")) : { only: null, skip: [] });
+exports.isSelecting = Boolean(select);
+exports.selection = () => {
+  const { only = null, skip = [], only_units = [], skip_units = [] } = select ? JSON.parse(readFileSync(select, "utf8")) : {};
+  return { only: only && [...only, ...only_units], skip: [...skip, ...skip_units] };
+};
+
+// For a runner that takes a file whole or not at all. Until a file has ended, it stands for its tests.
+exports.selectFiles = (files, nameOf) => {
+  const { only, skip } = exports.selection();
+  const [chosen, skipped] = [only, skip].map((ids) => ids && new Set(ids.map((id) => id.split(" > ")[0])));
+  const wanted = files.filter((file) => (!chosen || chosen.has(nameOf(file))) && !skipped.has(nameOf(file)));
+  for (const name of wanted.map(nameOf)) exports.tell("planned", `${name} > …`, { name, fixture: name });
+  return wanted;
+};
+exports.endFile = (name) => exports.tell("left", `${name} > …`);
 
 exports.nameOfFile = (path) => relative(checkout || process.cwd(), path);
 
@@ -56,6 +70,6 @@ exports.Names = class {
     const name = [group, ...titles].join(" > ");
     const count = (this.counts.get(name) || 0) + 1;
     this.counts.set(name, count);
-    return { id: count > 1 ? `${name} #${count}` : name, name, group };
+    return { id: count > 1 ? `${name} #${count}` : name, name, group, fixture: group };
   }
 };

@@ -25,8 +25,10 @@ class Teller:
             with open(variables["GUARDRUN_SELECT"], "rb") as file:
                 selection = json.load(file)
         only = selection["only"]
+        self.units = selection.get("only_units", [])  # each is wanted whole
+        only = only and [*only, *self.units]
         self.only = None if only is None else {test: place for place, test in enumerate(only)}
-        self.skip = set(selection["skip"])
+        self.skip = {*selection["skip"], *selection.get("skip_units", ())}
 
     @classmethod
     def taken_from(cls, environment: Any) -> Teller | None:
@@ -75,7 +77,12 @@ def _is_inside_a_jvms_test(events: str) -> bool:
     return False
 
 
-def from_the_checkout(path: str) -> str:
-    """The same in the checkout, in a workspace and on another machine."""
+def scope_of(folder: str) -> str:
+    """What an id begins with, since two projects of a checkout, or two of tox's environments, can share one.
+
+    It is the same in the checkout, in a workspace and on another machine.
+    """
     top = os.environ.get("GUARDRUN_CHECKOUT", "/")
-    return os.path.relpath(path, top) if f"{path}/".startswith(f"{top}/") else ""
+    inner = folder[len(top) + 1 :] if folder.startswith(f"{top}/") else ""
+    session = os.environ.get("TOX_ENV_NAME") or os.environ.get("NOX_CURRENT_SESSION")
+    return (f"{session} " if session else "") + (f"{inner}/" if inner else "")

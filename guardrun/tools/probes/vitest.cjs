@@ -1,23 +1,24 @@
-// Hears vitest. A --reporter would displace those of its configuration, so this joins them as the run begins.
+// Hears vitest, and selects its files. A --reporter would displace those of its configuration, so this joins them as the run begins.
 "use strict";
 
 const { realpathSync } = require("fs");
 const { dirname, join } = require("path");
 const { pathToFileURL } = require("url");
-const { Names, failure, hideFromTests, nameOfFile, tell } = require("./telling.cjs");
+const { Names, endFile, failure, hideFromTests, isSelecting, nameOfFile, selectFiles, tell } = require("./telling.cjs");
 
 exports.attach = (program) => {
   hideFromTests();
   const api = pathToFileURL(join(dirname(realpathSync(program)), "dist/node.js"));
   import(api.href).then(({ BaseSequencer }) => {
     const { sort } = BaseSequencer.prototype;
-    BaseSequencer.prototype.sort = function (...values) {
+    BaseSequencer.prototype.sort = function (files) {
       const { reporters, config, version } = this.ctx;
       if (parseInt(version) >= 3 && config.mode !== "benchmark" && !reporters.includes(reporter)) {
         reporters.push(reporter);
-        tell("runner", "vitest", { selects: false, filtered: Boolean(config.testNamePattern), idle: Boolean(config.passWithNoTests) });
+        tell("runner", "vitest", { idle: Boolean(config.passWithNoTests), stops: Boolean(config.bail) });
+        config.passWithNoTests ||= isSelecting;
       }
-      return sort.apply(this, values);
+      return sort.call(this, reporters.includes(reporter) ? selectFiles(files, groupOf) : files);
     };
   }).catch(() => {});
 };
@@ -30,7 +31,9 @@ function end(test) {
   const { state, errors = [] } = test.result();
   if (!id || hasEnded || state === "pending") return;
   known.get(test.id).hasEnded = true;
-  const { duration = 0, retryCount = 0 } = test.diagnostic() || {};
+  const { duration = 0, retryCount: retries = 0 } = test.diagnostic() || {};
+  // A test that is meant to fail is tried again each time that it does.
+  const retryCount = test.options.fails ? 0 : retries;
   const failed = errors.length ? failure("failed", errors[0].message, errors[0].stack) : { status: "failed" };
   for (let attempt = 1; attempt <= retryCount; attempt++) tell("ended", id, { ...names, ...failed, attempt });
   const ending = state === "failed" ? failed : { status: state };
@@ -58,7 +61,8 @@ const reporter = {
     for (const whole of [file, ...file.children.allSuites()]) {
       const [error] = whole.errors();
       const name = whole === file ? groupOf(file) : `${groupOf(file)} > ${whole.fullName}`;
-      if (error) tell("ended", name, failure("errored", error.message, error.stack));
+      if (error) tell("ended", name, { fixture: groupOf(file), ...failure("errored", error.message, error.stack) });
     }
+    endFile(groupOf(file));
   },
 };

@@ -8,10 +8,12 @@ import java.nio.file.Files;
 import java.nio.file.Paths;
 
 /** This JVM's side of GUARDRUN_EVENTS. */
-final class Events {
+public final class Events {
     private static final String FILE = System.getenv("GUARDRUN_EVENTS");
     private static final FileOutputStream STREAM = open();
+    private static File mark;
     private static int plans;
+    static volatile boolean isLastModule = Boolean.getBoolean("guardrun.last");
 
     private Events() {}
 
@@ -32,16 +34,16 @@ final class Events {
     }
 
     /** A suite that a test starts, in this JVM or in a child, is that test's own affair. */
-    static synchronized boolean areWanted() {
+    public static synchronized boolean areWanted() {
         return STREAM != null && plans == 0;
     }
 
     /** Java cannot take a variable away from its children, so they look for this mark. */
-    static synchronized void mark(boolean isRunning) {
+    public static synchronized void mark(boolean isRunning) {
         plans += isRunning ? 1 : -1;
         try {
-            File mark = new File(FILE + "." + stat("self", 0));
-            if (isRunning) mark.createNewFile();
+            if (mark == null) mark = new File(FILE + "." + stat("self", 0));
+            if (plans > 0) mark.createNewFile();
             else mark.delete();
         } catch (IOException | RuntimeException unmarked) {
             // Only a suite inside this one is the worse for it.
@@ -72,8 +74,17 @@ final class Events {
         line.append('"');
     }
 
+    /** `isBusy` says that it may still come to tests that it has not told of. */
+    public static void announce(String runner, boolean selects, boolean isBusy) {
+        tell("event", "runner", "test", runner, "selects", selects, "more", isBusy || !isLastModule, "stops", !isLastModule);
+    }
+
+    public static boolean isUnderGradle() {
+        return System.getProperty("guardrun.task") != null;
+    }
+
     /** Two modules, or two tasks, can have the same test. */
-    static String scope() {
+    public static String scope() {
         String module = System.getProperty("basedir", System.getProperty("user.dir"));
         String checkout = String.valueOf(System.getenv("GUARDRUN_CHECKOUT"));
         String path = module.startsWith(checkout + "/") ? module.substring(checkout.length() + 1) : "";

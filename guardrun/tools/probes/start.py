@@ -1,0 +1,12 @@
+"""Stands between cargo or Go and a test program: `start TOOL PROGRAM ARGUMENT…`.
+
+No shell may come in between, since one would drop or add variables.
+"""
+
+import os
+import sys
+from importlib import import_module
+
+sys.path.insert(0, os.path.join(os.path.dirname(__file__), "guardrun-python"))
+is_rustdoc = os.path.basename(__file__) == "rustdoc"  # that variable takes no arguments
+import_module("guardrun_probe.programs").main(*["doctests", "rustdoc"] * is_rustdoc, *sys.argv[1:])
