@@ -8,10 +8,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import compared, day, evidence, guards, hook, release, remote, scaling, source, suites
+from benchmarks import compared, day, evidence, guards, hook, release, remote, scaling, source, suites, warm
 from benchmarks.tools import PEERS, Guardrun, Missing
 
 MEASURES = (
+    warm.go_after_an_edit,
+    warm.gradle_after_an_edit,
+    warm.pytest_after_an_edit,
+    warm.maven_after_an_edit,
+    warm.cargo_after_an_edit,
+    warm.jest_after_an_edit,
+    warm.known_verdict,
     compared.start_up,
     compared.status,
     hook.hook,
@@ -36,6 +43,7 @@ MEASURES = (
     suites.many_events,
     suites.long_suite,
     suites.shards,
+    suites.many_shards,
     remote.warm_run,
     evidence.discovery,
     evidence.reading,

@@ -30,9 +30,7 @@ def last_release(tools: list[Tool]) -> Rows:
     with _both(Guardrun, tools[0].folder.parent, released) as both:
         yield from _commands(both)
         yield from _guards(both)
-        yield _row(
-            "`cancel --all` of 5,000", "0.2 ×", in_turns(both, partial(seconds_to_cancel, runs=5000), 1)
-        )
+        yield _row("`cancel --all` of 5,000", "1 ×", in_turns(both, partial(seconds_to_cancel, runs=5000), 1))
     with _both(LargeCheckout, tools[0].folder.parent, released) as checkouts:
         submits = in_turns(checkouts, lambda each: each.seconds_to_submit("--snapshot"), 9)
         yield _row("`submit --snapshot` of 20,000 files", "1.25 ×", submits)
@@ -53,9 +51,12 @@ def _commands(both: list[Guardrun]) -> Rows:
     for words in ("run -- true", "status"):
         calls = [partial(each.call, each.program, *words.split()) for each in both]
         yield _row(f"`{words}`", "1 ×", interleaved(calls, 15))
+    runs = [partial(each.call, *each.running("sleep", "1")) for each in both]
+    *guarded, bare = interleaved([*runs, partial(both[0].call, "sleep", "1")], 9)
+    yield _row("What `run` adds to `sleep 1`", "0.5 ×", [seconds - bare for seconds in guarded])
     for title, _, command, is_denied in hook.CALLS:
         calls = [partial(hook.ask, each, each.folder, command, is_denied) for each in both]
-        yield _row(title, "1.5 ×", interleaved(calls, 30))
+        yield _row(title, "1 ×", interleaved(calls, 30))
     yield _row("Hand-off", "1 ×", in_turns(both, lambda each: hand_off(each, each.running, 0.23), 3))
 
 

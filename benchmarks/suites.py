@@ -9,7 +9,7 @@ from statistics import median
 
 import psutil
 
-from benchmarks.measuring import MIB, Rows, interleaved, ms, seconds_of, wait_for
+from benchmarks.measuring import MIB, Rows, interleaved, mib, ms, seconds_of, wait_for
 from benchmarks.tools import Guardrun, Tool
 
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
@@ -17,10 +17,13 @@ JAVA_PROJECT = Path(__file__).parents[1] / "tests/tools/projects/java"
 MAVEN = ("mvn", "--offline", "-Dmaven.repo.local=/usr/share/maven-repo", "-Pjunit5", "test")
 
 
-def with_tests(tools: list[Tool], label: str, source: str) -> Guardrun:
+def with_tests(tools: list[Tool], label: str, source: str, files: int = 1) -> Guardrun:
+    """Each file has the same source, and its own number in FILE."""
     guardrun = Guardrun(tools[0].folder.parent, label)
     (guardrun.folder / ".gitignore").write_text("/.cache/\n/.local/\n__pycache__\ntarget\n*.mark\n")
-    (guardrun.folder / "test_all.py").write_text(f"import os, pathlib, time, pytest\n{source}")
+    for number in range(files):
+        text = f"import os, pathlib, time, pytest\nFILE = {number}\n{source}"
+        (guardrun.folder / f"test_{number:03}.py").write_text(text)
     return guardrun
 
 
@@ -104,11 +107,11 @@ def many_events(tools: list[Tool]) -> Rows:
 
 
 def long_suite(tools: list[Tool]) -> Rows:
-    """Of 100 tests that take 0.2 s each."""
-    source = """@pytest.mark.parametrize('n', range(100))
+    """Of 100 tests in 20 files, which take 0.2 s each."""
+    source = """@pytest.mark.parametrize('n', range(5 * FILE, 5 * FILE + 5))
 def test_a(n):
     pathlib.Path(f'{n}.mark').touch(); time.sleep(0.2); assert n != int(os.environ.get('BAD', -1))"""
-    guardrun = with_tests(tools, "long", source)
+    guardrun = with_tests(tools, "long", source, files=20)
 
     def seconds_to_exit(*command: object) -> float:
         return seconds_of(lambda: guardrun.start(*command).wait())
@@ -145,20 +148,49 @@ def test_a(n):
 def shards(tools: list[Tool]) -> Rows:
     def sharded(guardrun: Guardrun) -> None:
         flags = "--shards", "4", "--slots", "1", "--slot-capacity", "4", "--memory-reserve", "64m"
-        guardrun.call(
-            guardrun.program, "wait", guardrun.output_of(*guardrun.queueing(*flags, *PYTEST)).strip()
-        )
+        batch = guardrun.output_of(*guardrun.queueing(*flags, *PYTEST)).strip()
+        guardrun.call(guardrun.program, "wait", batch)
 
-    uneven = "@pytest.mark.parametrize('n', range(40))\ndef test_a(n): time.sleep(0.1 + n * n / 400)"
-    with with_tests(tools, "shards", uneven) as guardrun:
+    uneven = "def test_a(): time.sleep(0.1 + FILE * FILE / 400)"
+    with with_tests(tools, "shards", uneven, files=40) as guardrun:
         whole = seconds_of(partial(guardrun.call, *guardrun.running(*PYTEST)))
         in_four = seconds_of(partial(sharded, guardrun))
-    yield "Sleeping tests of uneven length in four shards", "0.33 ×", [f"{in_four / whole:.2f} × {ms(whole)}"]
+    yield "Files of uneven length in four shards", "0.33 ×", [f"{in_four / whole:.2f} × {ms(whole)}"]
 
-    many = "@pytest.mark.parametrize('n', range(67_000))\ndef test_a(n): pass"
-    with with_tests(tools, "many-ids", many) as guardrun:
-        guardrun.call(*guardrun.running(*PYTEST))
-        seconds = seconds_of(partial(sharded, guardrun))
-        if guardrun.json("show", guardrun.json("show")["batch"])["tests"]["passed"] != 67_000:
-            raise RuntimeError("the shards did not run every test")
-    yield "67,000 trivial tests in four shards, of which one leaves out 50,000 ids", "", [ms(seconds)]
+
+def many_shards(tools: list[Tool]) -> Rows:
+    """With a runner that costs next to nothing, so that guardrun's own share shows."""
+    with Guardrun(tools[0].folder.parent, "many-shards") as guardrun:
+        runner = sys.executable, str(Path(__file__).with_name("large_suite.py"))
+
+        def cost(*words: object) -> list[str]:
+            before = _disk_use(guardrun.state)
+            began, peak = time.perf_counter(), 0
+            job = guardrun.start(*words)
+            while job.poll() is None:
+                peak = max(peak, _largest_watcher(guardrun))
+                time.sleep(0.5)
+            seconds, disk = time.perf_counter() - began, _disk_use(guardrun.state) - before
+            return [f"{seconds:.0f} s, {mib(peak)}, {mib(disk)}"]
+
+        costs = "time, the largest process, disk"
+        yield f"100,000 tests in one run: {costs}", "", cost(*guardrun.running(*runner))
+        submit = '"$0" wait "$("$0" submit --shards 50 --slots 1 --memory-reserve 64m "$@")"'
+        yield f"In 50 shards: {costs}", "", cost("sh", "-c", submit, guardrun.program, *runner)
+        if guardrun.json("show", guardrun.json("show")["batch"])["tests"]["passed"] != 100_000:
+            raise RuntimeError("the shards did not run every test once")
+        cells = cost("env", "POLLUTE=1", *guardrun.running("--triage", *runner))
+        if [finding["polluters"] for finding in guardrun.json("show")["triage"]] != [["f123.t45"]]:
+            raise RuntimeError("triage did not find the polluter")
+        yield f"With a triage that finds one polluter: {costs}", "", cells
+
+
+def _disk_use(folder: Path) -> int:
+    return sum(path.lstat().st_blocks * 512 for path in folder.rglob("*"))
+
+
+def _largest_watcher(guardrun: Guardrun) -> int:
+    """The resident size of the largest process of guardrun's own that works for this folder."""
+    found = psutil.process_iter(["environ", "memory_info"])
+    own = (one.info for one in found if (one.info["environ"] or {}).get("HOME") == str(guardrun.folder))
+    return max((one["memory_info"].rss for one in own if "GUARDRUN_RUN_ID" not in one["environ"]), default=0)

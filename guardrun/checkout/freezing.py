@@ -95,7 +95,7 @@ class Freezer:
         before, changed = index.version(), (files - known) | (files & touched)
         index.remove(sorted(known - files), self._folder)
         index.add_from_disk(sorted(changed), self._folder)
-        reading = Reading(self._folder, files, changed, index, before)
+        reading = Reading(self._folder, changed, index, before)
         self._readings, self.nested = [("", reading)], []
         nested = {name: self._nested_files(name) for name in sorted(filter(self._is_nested, folders))}
         empty = {

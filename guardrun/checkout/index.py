@@ -93,14 +93,14 @@ class Reading(NamedTuple):
     """One update of a folder's lasting index."""
 
     folder: Path
-    files: set[str]
     changed: set[str]  # since the update before
     of: Index
     version_before: str
 
     def times_from(self, oldest: int) -> dict[str, int]:
         """The answer is kept beside the index, so that the next one need only look at what has changed."""
-        note, times, due = self.of.file.with_suffix(".times"), {}, self.files
+        files = self.of.names()  # less those that went while they were read
+        note, times, due = self.of.file.with_suffix(".times"), {}, files
         with suppress(FileNotFoundError, ValueError):
             version, bound, earlier = json.loads(note.read_bytes())
             if version == self.version_before and bound <= oldest:
@@ -108,8 +108,6 @@ class Reading(NamedTuple):
         for name in due:
             with suppress(OSError):
                 times[name] = os.lstat(f"{self.folder}/{name}").st_mtime_ns
-        times = {
-            name: modified for name, modified in times.items() if modified >= oldest and name in self.files
-        }
+        times = {name: modified for name, modified in times.items() if modified >= oldest and name in files}
         replace_file(note, json.dumps((self.of.version(), oldest, times)).encode(), sync=False)
         return times

@@ -40,7 +40,7 @@ KINDS = {
     "green": Kind(5, "report 3 0; end 0", "completed pass 0", has_report=True),
     "red": Kind(3, "report 2 1; end 1", "completed fail 1", has_report=True),
     "masked": Kind(2, "report 1 2; end 0", "completed fail 1", has_report=True),  # as with `|| true`
-    "stale": Kind(2, "end 0", "completed none 65", has_report=True, doubts=("no_tests",)),  # an old report
+    "stale": Kind(2, "end 0", "completed none 65", has_report=True, doubts=("bad_evidence", "no_tests")),
     "fork": Kind(3, _FORK, "completed pass 0"),
     "flood": Kind(2, "head -c 20M /dev/zero; end 0", "completed pass 0"),
     "hang": Kind(2, "sleep 50; say overslept", "interrupted stalled none 124", ("--stall", "1s")),

@@ -4,6 +4,7 @@ import pytest
 from checkouts import SUBMODULE, Shop, files
 
 from guardrun.checkout import freezing, repository
+from guardrun.checkout.index import Index
 from guardrun.checkout.source import read_checkout
 
 
@@ -62,6 +63,20 @@ def test_the_workspace_has_the_checkouts_files_and_the_checkout_is_only_read(sho
     assert not (box.root / "hook").exists()
     assert not shop.checkout.has_changed()
     shop.sh("git status", workspace)
+
+
+def test_a_file_that_is_away_just_as_it_is_read_is_no_part_of_the_snapshot(shop, box, monkeypatch):
+    shop.sh("mkdir build; echo made >build/product; touch -d yesterday build/product; echo x >draft")
+    read = Index.add_from_disk
+
+    def while_an_editor_saves(*arguments):
+        shop.sh("mv draft ..")
+        read(*arguments)
+        shop.sh("mv ../draft .")
+
+    monkeypatch.setattr(Index, "add_from_disk", while_an_editor_saves)
+
+    assert files(box.work).keys() - files(shop.copy()).keys() == {"draft"}
 
 
 def test_a_linked_worktree_is_a_checkout_too(shop, box):
