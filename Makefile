@@ -3,7 +3,7 @@ VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 PIP = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-long test-crashes test-bare-kernel test-tools test-versions test-agents test-remote test-systemd lint chaos bench
+.PHONY: demo test test-long test-crashes test-bare-kernel test-tools test-versions test-agents test-remote test-systemd lint docs chaos bench
 
 demo: $(VENV)/has-guardrun
 	@examples/demo.bash
@@ -46,6 +46,10 @@ lint: $(VENV)/has-tools
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy --strict guardrun
 	$(VENV)/bin/lint-imports
+
+# The reference of commands and settings. A test fails while it is out of date.
+docs: $(VENV)/has-guardrun
+	$(VENV)/bin/python docs/generate.py
 
 chaos: $(VENV)/has-guardrun
 	cd tests && $(abspath $(VENV))/bin/python -m chaos $(ARGS)

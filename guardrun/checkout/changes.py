@@ -43,6 +43,10 @@ class SourceCheck(NamedTuple):
     is_content_the_same: bool = False  # as after a commit of what was there
     error: str | None = None  # why there was no look
 
+    @property
+    def has_changed(self) -> bool:
+        return self.has_moved and not self.is_content_the_same
+
 
 def changes_between(git: Git, then: CheckoutState, now: CheckoutState) -> Changes:
     """`now` must be what the checkout still holds."""

@@ -90,8 +90,8 @@ def remarks(seen: Observed, ending: Ending, *, is_first_round: bool = True) -> I
     is_first_a_doubt = seen.do_tests_decide and not seen.breach and not reports.disputed
     yield from told[is_first_a_doubt:]
     kinds = {doubt.kind for doubt in ending.doubts or ()}
-    if seen.source.has_moved and DoubtKind.SOURCE_CHANGED not in kinds:
-        yield "Tracked files, or the git head, changed during the run."
+    if seen.source.has_changed and DoubtKind.SOURCE_CHANGED not in kinds:
+        yield "Tracked files changed during the run."
     if seen.source.error and DoubtKind.SOURCE_UNKNOWN not in kinds:
         yield f"The source could not be checked after the run: {seen.source.error}."
     if ending.verdict is Verdict.FAIL:

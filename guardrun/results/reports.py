@@ -26,7 +26,7 @@ from guardrun.results.table import Result, Status, Table
 from guardrun.store.request import Request
 from guardrun.store.round_start import RoundStart, Signature, signature
 from guardrun.store.run import Run
-from guardrun.tools import USUAL_SUITES, all_tools, report_locations
+from guardrun.tools import OWN_SCRIPT, all_tools, report_locations
 from guardrun.tools.commands import tools_in, words_of
 from guardrun.words import counted
 
@@ -106,7 +106,7 @@ def _expected(request: Request) -> dict[str, Path]:
 def _could_write(request: Request) -> Collection[Path]:
     if request.settings.report:
         return named_by_setting(request).files
-    names_a_script = any(word.endswith(USUAL_SUITES[0]) for word in words_of(request.command))
+    names_a_script = any(word.endswith(OWN_SCRIPT) for word in words_of(request.command))
     is_a_build = names_a_script or any(tool.report_folders for tool in tools_in(request.command))
     return in_usual_places(request, AUTO_CPU_SECONDS).files if is_a_build else ()
 

@@ -1,4 +1,18 @@
-"""The state directory: its format, its runs, and their ids."""
+"""The state directory: its format, its runs, and their ids.
+
+    active/ID                an unfinished run, with what its place in line depends on
+    running/ID  held/ID      it has its turn; it stands aside
+    bells/                   FIFOs that wake a supervisor or the daemon
+    snapshots/  workspaces/  the objects of snapshots, and where they are checked out
+    runs/SHARD/ID/
+      run.json               the record, replaced atomically
+      request.json           what was asked for, with every setting resolved
+      journal                how far the run has come; the claim is a lock on this file
+      ledger                 the identities that recovery may signal
+      reserve                space for the final record, in case the disk fills up
+
+Each other file is named and explained by the module of this package that writes it.
+"""
 
 import os
 import re

@@ -23,7 +23,8 @@ PROGRAMS = {
     "go": ("go",),
     "sbt": ("sbt",),
 }
-USUAL_SUITES = ("scripts/test.bash", "mvn", "gradle")  # what `guarded_commands` is, unless it is set
+OWN_SCRIPT = "scripts/test.bash"
+USUAL_SUITES = (OWN_SCRIPT, "mvn", "gradle")  # what `guarded_commands` is, unless it is set
 
 
 def all_tools() -> "list[Tool]":

@@ -21,7 +21,7 @@ def test_the_commands_for_a_newcomer(box, name):
     shutil.copytree(PROJECT / "examples/shop", box.work, dirs_exist_ok=True)
     box.commit()
     box.shell("git branch -M main")
-    box.write("night.toml", blocks(readme, "toml")[0])
+    box.write("night.toml", blocks(page("README.md"), "toml")[0])
     box.env["TZ"] = in_the_evening()
     steps = re.findall(r"^\$ (.*)\n((?:[^$`\n].*\n)*)", "".join(blocks(readme, "console")), re.MULTILINE)
     assert len(steps) > 5
@@ -29,11 +29,12 @@ def test_the_commands_for_a_newcomer(box, name):
         done = box.shell(command)
         assert done.code == int((re.findall(r"exit(?:=|ed with )(\d+)", shown) or [0])[0]), done
         for claim in re.findall(
-            r"verdict=.*exit=\d+|\d+ passed|CartTest.*:\d+|is new: [\w.]+|is a new failure|Proved|Wrote .*",
+            r"verdict=.*exit=\d+|verdict=pass|\d+ passed|"
+            r"CartTest.*:\d+|is new: [\w.]+|is a new failure|Proved|Wrote .*",
             shown,
         ):
             assert claim in done.out + done.err
-    assert "under load" in box.read("night.html")
+    assert name != "README.md" or "under load" in box.read("night.html")
 
 
 @pytest.mark.needs("javac")

@@ -70,6 +70,14 @@ def test_clean_keeps_the_snapshot_that_a_stopped_run_needs(box):
     assert ending(box.rerun("--unfinished")) == PASSED
 
 
+def test_a_run_whose_snapshot_is_gone_cannot_be_finished(box):
+    commit_heard(box, a=HOLDS_ONCE)
+    cancel_when_holding(box, "run", "--snapshot", "bash", "-c", HEARD)
+    box.shell(f"rm -r {box.state}/snapshots")
+
+    assert "no longer kept" in box.refusal("rerun", "--unfinished")
+
+
 def test_a_command_that_runs_its_suite_twice_is_not_finished_from_the_first_time(box):
     commit_heard(box, a="true", b=HOLDS_ONCE)
     cancel_when_holding(box, "run", "bash", "-c", f"({HEARD}) && DB=other {HEARD}")

@@ -58,6 +58,17 @@ def test_only_a_test_that_passed_and_failed_on_one_source_is_flaky(night):
     ]
 
 
+def test_the_table_says_what_each_run_found(box):
+    box.commit(code="1")
+    box.run("true", "--repeat", "2")
+    box.run("echo 2 >code", "--expect-tests", "0", "--report", "auto")
+    tokens = MarkdownIt().enable("table").parse(box.guardrun("report", "--format", "markdown").out)
+    cells = [after.content for token, after in pairwise(tokens) if token.type == "td_open"]
+
+    assert "2 rounds" in cells[10]
+    assert "source_changed" in cells[21]
+
+
 def test_filters_keep_the_unfinished(night):
     assert [run["name"] for run in night.json("report", "--lane", "api")["runs"]] == ["hung"]
     assert [run["name"] for run in night.json("report", "--since", "0s")["runs"]] == ["later"]
@@ -67,8 +78,8 @@ def test_names_stay_text_in_markdown(night):
     tokens = MarkdownIt().enable("table").parse(night.guardrun("report", "--format", "markdown").out)
     cells = [after.children for token, after in pairwise(tokens) if token.type == "td_open"]
 
-    assert len(cells) == 5 * 10
-    assert [(part.type, part.content) for part in cells[12]] == [("text", HOSTILE)]
+    assert len(cells) == 5 * 11
+    assert [(part.type, part.content) for part in cells[13]] == [("text", HOSTILE)]
 
 
 def test_runs_with_one_cause_are_one_entry_and_a_cancelled_one_is_none(box):

@@ -57,6 +57,23 @@ def test_the_job_sees_a_terminal_and_follows_its_size(box, shell):
     assert box.guardrun("logs").out == "24 80\n40 132\n"
 
 
+@pytest.mark.parametrize(("variable", "mark"), [("", "\x1b[1;31m"), ("NO_COLOR=1", " ")])
+def test_the_verdict_is_coloured_unless_that_is_turned_off(shell, variable, mark):
+    shell.type(f"{variable} guardrun run false\n")
+
+    assert shell.expect("verdict=fail outcome=completed exit=1").endswith(mark)
+
+
+def test_a_long_message_is_wrapped_between_words(box, shell):
+    sentence = box.refusal("pytest", "tests/test_cart.py")
+    shell.type("NO_COLOR=1 guardrun pytest tests/test_cart.py\n")
+    shell.expect("test_cart.py")
+    lines = shell.expect("ready> ").strip().splitlines()
+
+    assert " ".join(lines).split() == sentence.split()
+    assert len(lines) > 1 and max(map(len, lines)) <= 80
+
+
 def test_a_password_prompt_is_answered_without_an_echo(box, shell):
     modes = termios.tcgetattr(shell.master)
     shell.run("read -s -p 'Password: ' word </dev/tty; echo ${#word} letters")

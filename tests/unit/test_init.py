@@ -82,6 +82,12 @@ def test_each_build_gets_its_settings(checkout, files, suite, settings):
     assert checkout.files().keys() == {"guardrun.toml", *files}
 
 
+def test_the_projects_own_script_goes_before_the_tool_inside_it(checkout):
+    checkout.write({"pom.xml": "", "scripts/test.bash": "mvn test"})
+
+    assert checkout.init().suite == "scripts/test.bash"
+
+
 def test_an_unknown_build_gets_only_hints(checkout):
     checkout.write({"scripts/test.bash": "make check", "pyproject.toml": "[project]"})
 

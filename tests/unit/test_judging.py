@@ -293,7 +293,7 @@ def test_the_message_leads_to_the_remedy(observed, words):
         (seen(0, xml=GREEN, problems=("bad",), oddities=ODD, **XML), ["A row is odd. Look."]),
         (seen(1, xml=RED, trouble=OOM, **XML), ["Tests failed, but also it was killed."]),
         (seen(1, xml=GREEN, trouble=OOM, **XML), []),
-        (seen(source=EDITED), ["Tracked files, or the git head, changed during the run."]),
+        (seen(source=EDITED), ["Tracked files changed during the run."]),
         (seen(source=UNREAD), ["The source could not be checked after the run: git failed."]),
         (seen(0, GREEN, source=EDITED), []),
     ],

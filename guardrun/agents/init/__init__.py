@@ -15,7 +15,7 @@ from guardrun.checkout.git import ask_git
 from guardrun.config.home import home_of
 from guardrun.config.settings import Settings
 from guardrun.errors import Refusal
-from guardrun.tools import USUAL_SUITES, all_tools
+from guardrun.tools import OWN_SCRIPT, all_tools
 from guardrun.tools.tool import Setup
 
 
@@ -53,8 +53,10 @@ def plan(checkout: Path, hosts: Sequence[Host], settings: Settings, env: Mapping
 
 def _suite_of(checkout: Path, builds: Sequence[Setup]) -> str:
     """A project's own script knows more than the tool inside it."""
-    scripts = (name for name in USUAL_SUITES if "/" in name and (checkout / name).is_file())
-    return next(scripts, shlex.join(builds[0].suite) if builds else "COMMAND")
+    suites = [build.suite for build in builds]
+    if (checkout / OWN_SCRIPT).is_file():
+        suites = [suite for suite in suites if suite[0] == OWN_SCRIPT] or [(OWN_SCRIPT,)]
+    return shlex.join(suites[0]) if suites else "COMMAND"
 
 
 def main_branch(checkout: Path, env: Mapping[str, str]) -> str:

@@ -1,8 +1,5 @@
 """The dispatcher of submitted runs. It owns no job, so stopping it leaves running jobs guarded.
-
-run      serve in the foreground      start    see that one is up
-stop     stop it                      status   exit 0 if one is up, else 1
-install  write a systemd user service for this installation"""
+`run` serves in the foreground, `status` exits 1 if none is up, and `install` writes a systemd service."""
 
 import argparse
 import os

@@ -1,6 +1,5 @@
-"""Write guardrun.toml for this checkout's build tool: kompile, Maven, Gradle or pytest. With --agent, also
-add that agent's instructions, hook and MCP entry. What is there stays, and nothing outside the checkout
-changes."""
+"""Write guardrun.toml for this checkout's build tools. With --agent, also add that agent's instructions,
+hook and MCP entry. What is there stays, and nothing outside the checkout changes."""
 
 import argparse
 import os

@@ -12,7 +12,6 @@ from guardrun.errors import Refusal
 from guardrun.host import caller as calling
 
 EXAMPLE = """guardrun rerun last --failed
-guardrun rerun last --unfinished
 guardrun rerun last --triage --against main --submit"""
 
 

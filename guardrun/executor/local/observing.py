@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from guardrun.checkout.workspaces import has_products
 from guardrun.config.checkouts import worktrees_beside
@@ -37,7 +38,7 @@ from guardrun.tools import tool_called
 from guardrun.tools.commands import tool_calls
 from guardrun.tools.probing import can_hold_probes
 from guardrun.tools.runners import runners_of
-from guardrun.tools.scripts import read_ahead
+from guardrun.tools.scripts import Reading, read_ahead
 from guardrun.tools.selection import Selection
 from guardrun.words import uncoloured
 
@@ -46,6 +47,7 @@ MOST_HUNG = 20
 SEARCHED_OUTPUT = MIB
 SEARCHED_LINE = 4000
 KEPT_LINE = 200
+T = TypeVar("T")
 
 
 class Witness(NamedTuple):
@@ -82,18 +84,27 @@ def observe(claimed: ClaimedRun, step: Step, selection: Selection | None, witnes
         )
     if seen.has_failed:
         seen = seen._replace(
-            output=_last_output(claimed), small_disk=_small_disk(request), lacking=_lacking(request, step)
+            output=_last_output(claimed),
+            small_disk=_unless_hung(partial(_small_disk, request), None),
+            lacking=_unless_hung(partial(_lacking, request, step), ()),
         )
-    reading = read_ahead(request.command, request.cwd)
+    reading = _unless_hung(partial(read_ahead, request.command, request.cwd), Reading((), ""))
     has_probes = request.settings.probes and can_hold_probes(request.settings.state_dir)
     runners = runners_of(hearing.runners, reading, claimed.environment, probes=has_probes)
     return seen._replace(
         runners=runners,
         has_cached_tests=_has_cached_tests(claimed, runners),
-        foreign_code=_foreign_code(request, hearing),
+        foreign_code=_unless_hung(partial(_foreign_code, request, hearing), None),
         has_fewer_tests=_has_fewer_tests(claimed, seen),
         lost_results=_store_tests(claimed, seen, step),
     )
+
+
+def _unless_hung(look: Callable[[], T], otherwise: T) -> T:
+    """The run still holds the lock, so a checkout that does not answer must not keep it waiting."""
+    with suppress(OSError, Overdue):
+        return Deadline(disk.PROBE_SECONDS, waiting_for="the checkout").call_on_files(look)
+    return otherwise
 
 
 def _read_reports(claimed: ClaimedRun, witness: Witness) -> Reports:
@@ -205,14 +216,9 @@ def _has_cached_tests(claimed: ClaimedRun, runners: Sequence[Runner]) -> bool:
 
 
 def _small_disk(request: Request) -> str | None:
-    def find() -> str | None:
-        folders = request.cwd, Path(request.temp_dir or "/tmp")
-        samples = (disk.sample(folder, disk.mount_of(folder)) for folder in folders)
-        return next((one.mount for one in samples if 0 < one.total <= request.settings.disk_floor), None)
-
-    with suppress(OSError, Overdue):
-        return Deadline(disk.PROBE_SECONDS, waiting_for="the disks").call_on_files(find)
-    return None
+    folders = request.cwd, Path(request.temp_dir or "/tmp")
+    samples = (disk.sample(folder, disk.mount_of(folder)) for folder in folders)
+    return next((one.mount for one in samples if 0 < one.total <= request.settings.disk_floor), None)
 
 
 def _foreign_code(request: Request, hearing: Hearing) -> tuple[str, str] | None:

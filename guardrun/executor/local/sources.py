@@ -62,8 +62,6 @@ class RoundSources:
         source = state.source if state else None
         if source and (when_queued := claimed.record.source):
             source = _with_changes_since(source, when_queued)
-            if source.changed_since_submission:
-                claimed.note("The source changed between submission and start.")
         claimed.source_read(source)
         changed = self._changed_since_acceptance(state) if state else []
         if is_exact and state and (names := [*state.untracked]):
@@ -85,6 +83,8 @@ class RoundSources:
             if history.accepted != now
             else {}
         )
+        if changes and (source := claimed.record.source) and source.changed_since_submission:
+            claimed.note("The source changed between submission and start.")
         changed = that_count(changes, claimed.store, self._asked)
         write_history(claimed.run, history._replace(started=now, changed_before=tuple(changed)))
         return changed
@@ -206,7 +206,7 @@ def check_source(claimed: ClaimedRun) -> SourceCheck:
         )
     except UNREADABLE as error:
         return SourceCheck(error=explain(error).rstrip("."))
-    has_changed = bool(source.changed_during_run) or (check.has_moved and not check.is_content_the_same)
+    has_changed = bool(source.changed_during_run) or check.has_changed
     claimed.source_read(source._replace(changed_during_run=has_changed))
     return check
 

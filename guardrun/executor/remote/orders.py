@@ -14,11 +14,12 @@ from guardrun.words import listed
 
 # fmt: off
 TRAVELLING = (
-    "light", "slots", "priority", "disk_need",
+    "light", "slots", "priority", "disk_need", "cpus",
     "queue_timeout", "timeout", "round_timeout", "stall", "stall_ignore", "silence", "stop_signal", "grace",
     "jvm_heap", "jvm_max_heap", "jvm_mode", "jvm_cpus", "jvm_serial_gc", "isolate_daemons",
     "test_timeout", "fail_fast", "probes", "select", "test_paths", "caches", "private_tmp", "preflight",
     "report", "artifact", "expect_tests", "repeated_rows", "fail_on_flaky", "exact_head", "log_limit",
+    "may_change",
 )
 # fmt: on
 TRAVELLING_IF_SET = ("memory", "memory_reserve")  # their defaults go by the size of the machine
