@@ -519,6 +519,7 @@ class _HasEnding:
     evidence = _FieldOf[Evidence | None]("ending")
     hung = _FieldOf[tuple[HungTest, ...]]("ending")
     cut_off = _FieldOf[tuple[str, ...]]("ending")
+    runners = _FieldOf[tuple[Runner, ...] | None]("ending")
     cancelled_on_purpose = _FieldOf[bool]("ending")
 
 

@@ -182,8 +182,8 @@ def _is_whole(record: Record, table: Table) -> bool:
             record.verdict is Verdict.FAIL and all(test.id for test in table.results) and not table.has_more
         )
     # The tests of a runner that is not heard run in each part.
-    has_unheard = record.ending and not all(one.heard for one in record.ending.runners or ())
-    return not (record.tests and record.tests.partial) or bool(has_unheard and table.takes_ids)
+    has_unheard = not all(one.heard for one in record.runners or ())
+    return not (record.tests and record.tests.partial) or (has_unheard and table.takes_ids)
 
 
 def variables_of(run: Run, environment: Mapping[str, str]) -> dict[str, str]:

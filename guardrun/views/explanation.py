@@ -60,7 +60,7 @@ def _details(run: Run, record: Record, facts: Facts) -> Iterator[tuple[str, str]
     yield "Time", f"queued {utc(record.queued_at)} UTC, waited {span(seconds_waited(record))}{ran}"
     if record.evidence:
         yield "Evidence", _EVIDENCE[record.evidence]
-    for runner in record.ending.runners or () if record.ending else ():
+    for runner in record.runners or ():
         if not runner.heard:
             yield "Runner", f"The tests of {runner.name} were not followed: {runner.why}."
     yield from (("Hung", line) for line in facts.hung)

@@ -59,8 +59,9 @@ def test_the_generated_reference_is_current():
 def test_each_field_and_reason_is_documented():
     text = page("docs/reference/record.md")
 
-    fields = codec.plain(request_for().first_record("id"))
+    fields = codec.plain(record := request_for().first_record("id"))
 
+    assert [name for name in fields if not hasattr(record, name)] == []
     assert [name for name in (*fields, *Live._fields, *Reason, *WaitKind) if f"`{name}`" not in text] == []
     assert [kind for kind in DoubtKind if f"| `{kind}` |" not in page("docs/reference/doubts.md")] == []
 

@@ -81,7 +81,11 @@ func Test_skipped(t *testing.T) { t.Skip("no") }
 JAVASCRIPT = """describe("shop", () => {
   it("adds", () => {});
   it("breaks", () => { if (!process.env.FIXED) throw new Error("wrong total"); });
-  it("hangs", () => new Promise((done) => setTimeout(done, process.env.HANG ? 50000 : 0)));
+  it("hangs", async function () {
+    if (!process.env.HANG) return;
+    await arguments[0]?.annotate?.("waits"); // vitest may otherwise hold its last events back
+    await new Promise((done) => setTimeout(done, 50000));
+  });
   it("later", () => {});
   it.skip("skipped", () => {});
 });

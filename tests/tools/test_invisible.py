@@ -44,7 +44,7 @@ PASSED_IN = {
     "gradle": lambda text: numbers(r"Summary: (\d+) passed", text),
 }
 _VARYING = re.compile(
-    r"[\d.]+ ?(m?s|sec|seconds)\b|\(\d+\)|\d+:\d+:\d+|duration_ms.*|\"(Time|Elapsed)\":[^,}]*|0x\w+|go-build\d+|[/]tmp/\S+|Run ID.*"
+    r"[\d.]+ ?(m?s|sec|seconds)\b|\(\d+\)|\d+:\d+:\d+|duration_ms.*|\"(Time|Elapsed)\":[^,}]*|0x\w+|go-build\d+|[/]tmp/\S+|Run ID.*|pid=\d+"
 )
 _OF_THE_MOMENT = re.compile(r"guardrun:|Picked up JAVA_TOOL|\s+at |Time:|\s+Duration|\s*$")
 
@@ -100,7 +100,7 @@ def pytest_runtest_makereport(item, call):
 def pytest_report_teststatus(report): return ("retried", "R", "RETRY") if report.outcome == "retried" else None"""}, "PYTEST"),
     "workers":               ({}, "FIXED=1 PYTEST -n2 | tail -1"),
     "coverage":              ({}, "PYTEST --cov=."),
-    "tox":                   ({"tox.ini": f"[tox]\nenvlist = a,b\n[testenv]\nskip_install = true\nallowlist_externals = *\nsetenv = PYTHONPATH=src\ncommands = {PYTHON} -m pytest -q"}, "tox -q"),
+    "tox":                   ({"tox.ini": f"[tox]\nenvlist = a,b\n[testenv]\nskip_install = true\nallowlist_externals = *\nsetenv = PYTHONPATH=src\ncommands = {PYTHON} -m pytest -q --tb=no"}, "tox -q"),
     "nox":                   ({"noxfile.py": f"import nox\n@nox.session(python=False)\ndef tests(s): s.run('{PYTHON}', '-m', 'pytest', '-q')"}, "nox"),
 }
 CASES_OF_UNITTEST = """import unittest
@@ -135,7 +135,7 @@ JS = {
     "jest's own reporters":  ({}, "npx jest --reporters=summary"),
     "jest's retries":        ({"a.test.js": "jest.retryTimes(1); let n = 0; it('a', () => { if (!n++) throw 1 })"}, "FIXED=1 npx jest --coverage -i 2>&1 | grep -v '^PASS'"),
     "vitest's retries":      ({"a.test.js": "it.fails('a', () => { throw 1 }); let n = 0; it('b', () => { if (!n++) throw 1 })"}, "FIXED=1 npx vitest run --globals --retry=1 --no-color | tail -6"),
-    "vitest's filter":       ({}, "npx vitest run --globals -t adds"),
+    "vitest's filter":       ({}, "npx vitest run --globals -t adds --no-color"),
 }
 CARGO = {
     "a hyphen":              ({"tests/a.rs": '#[test] fn a() { std::env::var("MY-TOOL").unwrap(); }'}, "env MY-TOOL=1 cargo test --no-fail-fast"),

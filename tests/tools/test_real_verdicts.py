@@ -109,7 +109,8 @@ def test_testngs_rows_with_one_name_are_told_from_its_retry_among_all_its_files(
     command = [*maven_project(box, "testng", "cart", "shared", "flaky"), "-Dmaven.test.failure.ignore"]
     record = run(box, command, "--report", "target/surefire-reports/**/*.xml")
 
-    assert (ending(record), record["job"]["exit_code"], record["notes"]) == ("completed fail 1", 0, [])
+    assert (ending(record), record["job"]["exit_code"]) == ("completed fail 1", 0)
+    assert [note for note in record["notes"] if "for a CPU" not in note] == []  # other tests run beside it
     # Surefire's summary takes a data provider's rows for one test. TestNG's own does not.
     summary = box.read("target/surefire-reports/testng-results.xml")
     passed, failed, retried = (
