@@ -17,8 +17,9 @@ from guardrun.errors import Refusal, suggestion
 SYSTEM_FILE = Path("/etc/guardrun/config.toml")
 CHECKOUT_FILE = "guardrun.toml"
 # guardrun gives these to jobs and hooks, which may call guardrun in turn.
-_OF_A_JOB = ("run_id", "round", "injected", "events", "select", "checkout", "other_checkouts", "anew")
-OWN_VARIABLES = frozenset(map(variable_for, (*_OF_A_JOB, "verdict", "message")))
+_OF_A_JOB = ("run_id", "round", "injected", "events", "select", "checkout", "other_checkouts", "snapshot_of")
+_OF_A_PROBE = ("anew", "empty_path", "clamp_asked", "clamp_saved")
+OWN_VARIABLES = frozenset(map(variable_for, (*_OF_A_JOB, *_OF_A_PROBE, "verdict", "message")))
 # Is told of each thing that is wrong. If it returns, that thing is skipped.
 Complain = Callable[[str], None]
 

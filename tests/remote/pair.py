@@ -7,6 +7,8 @@ from contextlib import suppress
 from box import GUARDRUN, wait_for
 from rig import HOST, PARTITION
 
+from guardrun.executor.remote.messages import VERSION
+
 SSH = f"ssh://{HOST}"
 SLURM = f"slurm://{HOST}/{PARTITION}"
 LOCAL_SLURM = f"slurm:///{PARTITION}"
@@ -40,7 +42,7 @@ def far_guardruns(far):
     sessions, watchers = [], []
     for pid, command in far.processes().items():
         with suppress(OSError):
-            if command.endswith("guardrun far 2 ") and "ssh " not in command:
+            if command.endswith(f"guardrun far {VERSION} ") and "ssh " not in command:
                 (watchers if os.readlink(f"/proc/{pid}/fd/0") == os.devnull else sessions).append(pid)
     return sessions, watchers
 

@@ -35,11 +35,13 @@ def test_only_what_has_changed_is_sent_and_the_workspace_stays_warm(box):
     box.commit()
     box.write("untracked").write_bytes(os.urandom(5_000_000))  # more than one piece
     box.shell("git tag v1 && git branch topic")
-    first = box.run("mkdir build; echo warm >build/made")
+    job = """cat build/made answer; git describe --tags; git branch --list 'topic*'
+        mkdir -p build; echo warm >build/made"""
+    first = box.run(job)
     box.write("answer", "43\n")
     box.shell("git branch -m topic topic/one")
 
-    second = box.run("cat build/made answer; git describe --tags; git branch --list 'topic*'")
+    second = box.run(job)
 
     assert box.last.out == "warm\n43\nv1\n  topic/one\n"
     assert bytes_sent(box, first) > 5_300_000 and 0 < bytes_sent(box, second) < 1000

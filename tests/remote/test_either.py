@@ -59,7 +59,7 @@ def test_the_example_suite_passes_and_fails(box):
 def test_a_proof_takes_its_patch_along(box):
     box.shell("echo 41 >answer; git diff >../wrong.patch; git checkout answer")
 
-    record = box.run("grep 42 answer", "--prove", "../wrong.patch")
+    record = box.run("cat answer; grep 42 answer", "--prove", "../wrong.patch", "--expect-message", "41")
 
     assert ending(record) == PASSED
     assert [one["verdict"] for one in record["rounds"]] == ["pass", "fail", "pass"]

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import subprocess
 import tomllib
 import tracemalloc
@@ -22,6 +23,14 @@ from guardrun.errors import Refusal
 
 GIB = 1 << 30
 EXAMPLE = Path(__file__).parents[2] / "config.example.toml"
+
+
+def test_no_variable_that_guardrun_sets_is_taken_for_a_mistyped_setting():
+    sources = (path for path in Path(layers.__file__).parents[1].rglob("*.py") if "probes" not in path.parts)
+    names = {name for path in sources for name in re.findall(r'"(GUARDRUN_[A-Z_]+)"', path.read_text())}
+
+    assert "GUARDRUN_RUN_ID" in names
+    assert layers.unknown_variables(dict.fromkeys(names, "1")) == []
 
 
 @pytest.fixture
