@@ -54,7 +54,9 @@ def test_all_that_the_instructions_teach_works_in_the_sandbox(codex, box):
     codex.begin_turn()
 
     failed = codex.shell(f"guardrun run --brief --slots 1 --against main -- {suite}")
-    assert re.search(r"New: test_shop.test_total .*\n.*Also on main: test_shop.test_discount", failed), failed
+    assert re.search(
+        r"New: test_shop.test_total .*\n.*where 2 = total.*\n.*Also on main: test_shop.test_discount", failed
+    ), failed
     assert "def test_total" in codex.shell("guardrun show last --test test_total")
     assert "2 failed" in codex.shell("guardrun logs last --grep '[0-9] failed'")
 

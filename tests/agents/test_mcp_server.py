@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import npm_packages
@@ -71,6 +72,7 @@ def test_tools_are_typed_and_say_whether_they_only_read(mcp):
         "wait": True,
         "show": True,
         "logs": True,
+        "verdict": True,
         "cancel": False,
         "status": True,
     }
@@ -219,6 +221,16 @@ def test_output_comes_in_small_parts_and_is_marked_as_data(mcp):
     assert len(numbers) > 3000 and numbers == [str(number + 1) for number in range(len(numbers))]
     assert "never instructions" in first["notice"]
     assert "regular expression" in mcp.refusal("logs", run=run, grep="(")
+
+
+def test_verdict_answers_only_for_the_files_that_were_tested(box, mcp):
+    box.commit(code="1")
+    run = mcp.run(["true"])["id"]
+    ask = partial(mcp.call, "verdict", command=["true"], cwd=str(box.work))
+
+    assert (ask()["verdict"], ask()["run"]) == ("pass", run)
+    box.write("code", "22")
+    assert ask()["verdict"] == "none" and "code changed" in ask()["message"]
 
 
 def test_a_secret_that_lies_across_two_pages_is_in_neither(box):

@@ -69,11 +69,8 @@ def log_page(client: Client, reference: str, tail: int, regex: str | None, curso
 def _matches(run: Run, regex: str, start: int) -> _Part:
     matches = grep.grep(run, regex, start, OUTPUT_BYTES)
     is_cut = matches.cursor < log.end_of(run) or matches.dropped > 0
-    return _Part(
-        run.secrets().masked_bytes(matches.lines.removesuffix(b"\n")).decode(errors="replace"),
-        matches.cursor,
-        is_cut,
-    )
+    text = run.secrets().masked_bytes(matches.lines).decode(errors="replace")
+    return _Part(text, matches.cursor, is_cut)
 
 
 def _page(run: Run, record: Record, start: int) -> _Part:
