@@ -89,11 +89,13 @@ def ending_of_whole(
     """
     doubts = [doubt for one in earlier for doubt in one.doubts or () if _outlasts_its_part(doubt, one)]
     doubts += [doubt for one in last for doubt in one.doubts or ()]
+    if table.failures:  # then the whole fails, whatever else a part without them may have missed
+        doubts = [doubt for doubt in doubts if doubt.kind is not DoubtKind.PART]
     claim = min(last, key=_precedence)
     is_hidden = any(doubt.kind is DoubtKind.HIDDEN_FAILURE for doubt in doubts)
     if table.failures and not is_hidden and _precedence(claim) > _FAILED:
         message = f"The whole suite has {counted(table.failures, 'failure')}."
-        claim = claim._replace(verdict=Verdict.FAIL, exit_code=Exit.FAILED, message=message)
+        claim = claim._replace(verdict=Verdict.FAIL, exit_code=Exit.FAILED, message=message, doubts=())
     elif claim.verdict is Verdict.PASS:
         claim = claim._replace(message="The whole suite has passed.")
         doubts += filter(None, (_lacks_results(table), shortfall(table.number_run, expect_tests)))
@@ -134,7 +136,8 @@ def _precedence(part: Ending) -> int:
         return _FAILED if part.verdict is Verdict.FAIL else _PASSED
     if part.was_stopped:
         return _STOPPED
-    lets_a_failure_stand = part.doubts and not any(doubt.kind.costs(Verdict.FAIL) for doubt in part.doubts)
+    costly = {doubt.kind for doubt in part.doubts or () if doubt.kind.costs(Verdict.FAIL)}
+    lets_a_failure_stand = part.doubts and costly <= {DoubtKind.PART}
     return _NO_PASS if lets_a_failure_stand else _IN_DOUBT
 
 
