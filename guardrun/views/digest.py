@@ -8,7 +8,7 @@ from guardrun.api.status import Observer
 from guardrun.api.suites import suite_of
 from guardrun.executor.local.dumps import deadlocks_in
 from guardrun.experiments import words_for_findings
-from guardrun.model import Reason, Record, State, Verdict, epoch, timestamp
+from guardrun.model import Reason, Record, Role, State, Verdict, epoch, timestamp
 from guardrun.results.dialects.traces import likeness
 from guardrun.results.flaky import FlakyTest, find_flaky
 from guardrun.results.history import FailingSince, known_failures
@@ -109,7 +109,9 @@ def _findings(record: Record) -> Iterator[str]:
     """In a word or two each."""
     if record.rounds and not record.parts:
         passed = sum(one.verdict is Verdict.PASS for one in record.rounds)
-        yield f"{passed} of {counted(len(record.rounds), 'round')} passed"
+        rounds = counted(len(record.rounds), "round")
+        # A mutant's round is meant to fail, and one of triage is no attempt.
+        yield f"{passed} of {rounds} passed" if all(one.role is Role.OWN for one in record.rounds) else rounds
     yield from (tag for words in words_for_findings(record) for tag in words.tags)
     yield from dict.fromkeys(trial.result for trial in (record.proof.mutants if record.proof else ()))
     yield from dict.fromkeys(f"cause: {cause.kind}" for cause in record.triage or ())

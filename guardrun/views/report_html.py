@@ -1,5 +1,6 @@
 """The report as one page that needs no network and runs no script."""
 
+import re
 from collections.abc import Callable
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -29,6 +30,7 @@ _FILTERS: dict[str, Callable[..., object]] = {
     "tone": _tone,
     "counts": counts,
     "tail": _tail,
+    "around_commands": re.compile(r"`(guardrun [^`]+)`").split,
     "one_for_each_cause": one_for_each_cause,
     "evidence": flaky_evidence,
     "failures": lambda item: item.facts.first_failures(SHOWN_FAILURES),
