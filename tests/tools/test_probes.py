@@ -49,6 +49,29 @@ def test_a_rerun_runs_only_what_failed(box, suite):
     assert (ending(fixed), counts(fixed)) == (PASSED, {"passed": 1})
 
 
+@pytest.mark.parametrize(
+    ("body", "result", "expected"),
+    [
+        ("self.fail()", "def addFailure(self, *_): raise TypeError", {"failed": 1}),
+        ("raise KeyboardInterrupt", "pass", {"unfinished": 1}),
+        ("with self.subTest(): self.skipTest('no')", "pass", {"passed": 1}),
+    ],
+)
+def test_a_test_of_unittest_has_passed_only_if_its_runner_says_so(box, body, result, expected):
+    box.write(
+        "suite.py",
+        f"""import unittest
+class Cart(unittest.TestCase):
+    def test_pays(self):
+        {body}
+class Result(unittest.TextTestResult):
+    {result}
+unittest.main(testRunner=unittest.TextTestRunner(resultclass=Result))""",
+    )
+
+    assert counts(box.run(f"{sys.executable} suite.py; exit $?")) == expected
+
+
 @for_each("nextest")
 def test_a_runner_that_does_not_select_is_counted_all_the_same(box, suite):
     record = box.run(shlex.join(suite(box)), "--report", "auto", env={"FIXED": "1"})

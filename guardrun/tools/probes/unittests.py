@@ -16,6 +16,7 @@ from unittest import BaseTestSuite
 from .telling import Teller, scope_of
 
 _STATUSES = {
+    "addSuccess": "passed",
     "addFailure": "failed",
     "addError": "errored",
     "addSkip": "skipped",
@@ -53,11 +54,12 @@ def hearing(suite: Any, result: Any) -> Iterator[None]:
 
 def _with_probe(method: Any, step: Any, result: Any) -> Any:
     def both(self: Any, *values: Any, **named: Any) -> Any:
-        answer = method(self, *values, **named)
-        if self is result:
-            with suppress(Exception):
-                step(*values)
-        return answer
+        try:
+            return method(self, *values, **named)
+        finally:  # a worker of Django's raises here if it cannot send a failure on
+            if self is result:
+                with suppress(Exception):
+                    step(*values)
 
     return both
 
@@ -66,9 +68,8 @@ class Probe:
     def __init__(self, teller: Teller) -> None:
         self._teller, self._scope = teller, scope_of(os.getcwd())
         self._seen: Counter[str] = Counter()
-        self._due: dict[
-            int, list[dict[str, str]]
-        ] = {}  # by each test's identity, since it may be there twice
+        # By each test's identity, since it may be there twice.
+        self._due: dict[int, list[dict[str, str]]] = {}
         self._endings: dict[int, dict[str, Any]] = {}  # of those that are running
 
     def plan(self, suite: Any, result: Any) -> None:
@@ -108,11 +109,12 @@ class Probe:
 
     def startTest(self, test: Any) -> None:
         names = due.pop(0) if (due := self._due.get(id(test))) else self._names(test)
-        self._endings[id(test)] = {**names, "status": "passed", "seconds": _now()}
+        self._endings[id(test)] = {**names, "seconds": _now()}
         self._teller.tell("started", **names)
 
     def stopTest(self, test: Any) -> None:
-        if ending := self._endings.pop(id(test), None):
+        """This is called too when an exception ends the whole suite, and the test then has no result."""
+        if "status" in (ending := self._endings.pop(id(test), {})):
             self._teller.tell("ended", **{**ending, "seconds": round(_now() - ending["seconds"], 4)})
 
     def addSubTest(self, test: Any, _: Any, error: Any) -> None:
@@ -136,7 +138,9 @@ class Probe:
                 ending.update(found if "message" not in ending else {})
             elif fixture := _OF_A_FIXTURE.fullmatch(test.id()):
                 self._end_fixture(fixture[2], found, has_begun=fixture[1] == "tearDown")
-            elif not hasattr(test, "test_case"):  # a skipped subtest is no test
+            elif hasattr(test, "test_case"):  # a skipped subtest is no test, and its test gets no success
+                self._endings[id(test.test_case)].setdefault("status", "passed")
+            else:
                 self.startTest(test)
                 self._endings[id(test)].update(found)
                 self.stopTest(test)
