@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from guardrun.config.home import home_or_stand_in
-from guardrun.tools.commands import operands
-from guardrun.tools.tool import OWN_OUTPUT, Probing, Setup, Tool, text_of
+from guardrun.tools.commands import operands, without_option
+from guardrun.tools.tool import OWN_OUTPUT, Probing, Setup, Tool, Wanted, text_of
 
 _OUTPUT_FOLDERS = {
     "target-dir": ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"),
@@ -46,6 +46,15 @@ class Cargo(Tool):
         if "CARGO_BUILD_RUSTDOC" not in environment and not re.search(r"\brustdoc\s*=", config):
             variables["RUSTDOC"] = str(probing.folder / "rustdoc")
         return {name: value for name, value in variables.items() if name not in environment}
+
+    def narrowed(self, arguments: Sequence[str], wanted: Wanted) -> list[str] | None:
+        """Only for nextest, which starts each test by itself, so that its probe can leave none out."""
+        if "nextest" not in arguments:
+            return None
+        kept = without_option(without_option(arguments, "-E"), "--filterset")
+        end = kept.index("--") if "--" in kept else len(kept)
+        tests = " | ".join(dict.fromkeys(f"test(={test.method})" for test in wanted.tests))
+        return [*kept[:end], "-E", tests, *kept[end:]]
 
     def own_output(self, environment: Mapping[str, str], cwd: Path, workspace: Path | None) -> dict[str, str]:
         """Two copies of a crate that share a folder get one program, by the times of their files."""

@@ -73,10 +73,21 @@ unittest.main(testRunner=unittest.TextTestRunner(resultclass=Result))""",
 
 
 @for_each("nextest")
-def test_a_runner_that_does_not_select_is_counted_all_the_same(box, suite):
-    record = box.run(shlex.join(suite(box)), "--report", "auto", env={"FIXED": "1"})
+def test_a_runner_that_only_takes_names(box, suite):
+    box.guardrun("run", "--report", "auto", "--", *suite(box))
+    assert counts(box.records()[0]) == {"passed": 3, "failed": 1}
 
-    assert (ending(record), counts(record)["passed"]) == (PASSED, 4)
+    record = box.rerun("--failed", env={"FIXED": "1"})
+
+    assert (ending(record), counts(record)) == (PASSED, {"passed": 1})
+
+
+@for_each("vitest")
+def test_the_events_of_a_large_file_stay_in_order(box, suite):
+    command = shlex.join(suite(box))
+    box.write("shop.test.js", "for (let n = 0; n < 30000; n++) it(`case ${n}`, () => {})")
+
+    assert counts(box.run(f"{command} >/dev/null")) == {"passed": 30_000}
 
 
 @for_each(*BY_FILE)

@@ -51,7 +51,9 @@ const reporter = {
   },
 
   onTestCaseReady(test) {
-    if (known.has(test.id)) tell("started", known.get(test.id).id);
+    // In a large file, this can come after the file's end.
+    const { id, hasEnded } = known.get(test.id) || {};
+    if (id && !hasEnded) tell("started", id);
   },
 
   onTestCaseResult: end,
