@@ -1,7 +1,8 @@
 """This version beside the last release, which is installed from the git history."""
 
+import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,37 +14,43 @@ from benchmarks.guards import cost_of_watching, seconds_to_stop
 from benchmarks.measuring import Row, Rows, in_turns, interleaved, mib, ms
 from benchmarks.scaling import seconds_to_cancel
 from benchmarks.source import LargeCheckout
-from benchmarks.tools import PROGRAM, PROJECT, Guardrun, Missing, Tool, installed
+from benchmarks.tools import INSTALLED, PROJECT, Guardrun, Missing, Tool, installed
 
 COMMIT = "043d5c4"
 Kind = TypeVar("Kind", bound=Guardrun)
 
 
 def last_release(tools: list[Tool]) -> Rows:
-    venv = f"guardrun-{COMMIT}"
-    install = [f"{venv}/bin/pip", "install", f"git+{PROJECT.as_uri()}@{COMMIT}"]
+    # Both are installed alike, since the development environment makes each Python start later.
+    shutil.rmtree(INSTALLED / "guardrun-now", ignore_errors=True)
     try:
-        released = Path(installed(f"{venv}/bin/guardrun", [sys.executable, "-m", "venv", venv], install))
+        programs = _install("now", str(PROJECT)), _install(COMMIT, f"git+{PROJECT.as_uri()}@{COMMIT}")
     except Missing as why:
         print(f"Skipped the last release: {why}.", file=sys.stderr)
         return
-    with _both(Guardrun, tools[0].folder.parent, released) as both:
+    with _both(Guardrun, tools[0].folder.parent, programs) as both:
         yield from _commands(both)
         yield from _guards(both)
         yield _row("`cancel --all` of 5,000", "1 ×", in_turns(both, partial(seconds_to_cancel, runs=5000), 1))
-    with _both(LargeCheckout, tools[0].folder.parent, released) as checkouts:
+    with _both(LargeCheckout, tools[0].folder.parent, programs) as checkouts:
         submits = in_turns(checkouts, lambda each: each.seconds_to_submit("--snapshot"), 9)
         yield _row("`submit --snapshot` of 20,000 files", "1.25 ×", submits)
         starts = in_turns(checkouts, lambda each: each.seconds_to_start("--snapshot"), 9)
         yield _row("The start of such a run", "1.25 ×", starts)
 
 
+def _install(version: str, source: str) -> Path:
+    venv = f"guardrun-{version}"
+    steps = [sys.executable, "-m", "venv", venv], [f"{venv}/bin/pip", "install", source]
+    return Path(installed(f"{venv}/bin/guardrun", *steps))
+
+
 @contextmanager
-def _both(kind: type[Kind], parent: Path, released: Path) -> Iterator[list[Kind]]:
+def _both(kind: type[Kind], parent: Path, programs: Sequence[Path]) -> Iterator[list[Kind]]:
     with ExitStack() as stack:
         yield [
             stack.enter_context(kind(parent, f"{kind.__name__}-{age}", program))
-            for age, program in (("new", PROGRAM), ("old", released))
+            for age, program in zip(("new", "old"), programs, strict=True)
         ]
 
 
