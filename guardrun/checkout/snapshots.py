@@ -143,10 +143,12 @@ class _Taking:
             lambda: self._tree_of(source, status, is_first=is_first), lambda: self._ignored(on_disk)
         )
         like = Frozen("", source.head, source.branch, nested=tuple(self._freezer.nested))
-        tested = self._repository.commit(tree, _with_index(like, status) if status else like)
-        snapshot = Snapshot(self._repository.name, source._replace(snapshot=True, tree=tree), tested)
-        snapshot = self._with_ignored(snapshot, *ignored)
-        return self._with_settings(snapshot)._replace(notes=tuple(self._notes))
+        draft = Snapshot(self._repository.name, source._replace(snapshot=True, tree=tree), like)
+        tested, snapshot = self._git.deadline.side_by_side(
+            lambda: self._repository.commit(tree, _with_index(like, status) if status else like),
+            lambda: self._with_settings(self._with_ignored(draft, *ignored)),
+        )
+        return snapshot._replace(tested=tested, notes=tuple(self._notes))
 
     def _tree_of(self, source: Source, status: Status | None, *, is_first: bool) -> str:
         copy = partial(self._copy, [source.head] if source.head else [])
