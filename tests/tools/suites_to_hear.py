@@ -22,7 +22,7 @@ needs_nextest = pytest.mark.needs(CARGO, str(TOOLS / "nextest/bin/cargo-nextest"
 
 PYTHON = """import os, time, pytest
 def test_adds(): print("said in adds")
-def test_breaks(): assert os.environ.get("FIXED"), "wrong total"
+def test_breaks(): assert os.getenv("FIXED"), "wrong total"
 def test_hangs(): time.sleep(50 if os.environ.get("HANG") else 0)
 def test_later(): pass
 @pytest.mark.skip
