@@ -118,7 +118,8 @@ def missing_reports(seen: Observed) -> Doubt | None:
     if named:
         cause = f"it wrote no report that matches {' or '.join(named)}"
         return _bad_evidence(cause, "Read its log, or check report")
-    advice = [*filter(None, (tool.how_to_get_a_report for tool in all_tools())), "Or name it in report"]
+    advice = [*filter(None, (tool.how_to_get_a_report for tool in all_tools()))]
+    advice.append("Or name it in report, or let the exit code decide with --no-report")
     return _bad_evidence("it wrote no report in the usual places", " ".join(advice))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from guardrun.tools.tool import NODE_FOLDER, Probing, Setup, Tool, text_of
 
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
+_TEST_SCRIPT = r'"test"\s*:\s*"(?!echo )((?:[^"\\]|\\.)*)"'
 
 
 class Node(Tool):
@@ -26,10 +27,11 @@ class Node(Tool):
     usage_error = r"^(?:\S*node: (?=bad option)|CACError: |\s*(?=Unrecognized option \"))(.+)"
 
     def setup_in(self, checkout: Path) -> Setup | None:
-        if not re.search(r'"test"\s*:\s*"(?!echo )', text_of(checkout / "package.json")):
+        if not (script := re.search(_TEST_SCRIPT, text_of(checkout / "package.json"))):
             return None
         manager = next((name for file, name in _LOCK_FILES.items() if (checkout / file).exists()), "npm")
-        return Setup((manager, "test"), guarded_command="node", caches=())
+        is_heard = not {"jest", "vitest", "--test"}.isdisjoint(script[1].split())
+        return Setup((manager, "test"), guarded_command="node", caches=(), gives_results=is_heard)
 
     def starts_tests(self, program: str, arguments: Sequence[str]) -> bool:
         words = [word for word in arguments if not word.startswith("-")]

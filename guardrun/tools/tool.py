@@ -25,6 +25,7 @@ class Setup(NamedTuple):
     needs_sockets: bool = False  # and so cannot run in a sandbox without a network
     settings: Mapping[str, str | bool] = {}  # any others that suit it
     can_leave_tests_out: bool = True
+    gives_results: bool = True  # its suite is known to be heard, or to write a report
     heap_files: tuple[Path, ...] = ()  # those that can ask for a JVM's heap
 
 

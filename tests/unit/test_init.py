@@ -82,6 +82,25 @@ def test_each_build_gets_its_settings(checkout, files, suite, settings):
     assert checkout.files().keys() == {"guardrun.toml", *files}
 
 
+@pytest.mark.parametrize(
+    ("script", "report"),
+    [
+        ('eslint "src/**" && jest', ["auto"]),
+        ("vitest run", ["auto"]),
+        ("node --test", ["auto"]),
+        ("mocha", None),
+        ("node test.js", None),
+        ("npm run unit", None),
+    ],
+)
+def test_results_are_demanded_only_of_a_runner_that_gives_them(checkout, script, report):
+    manifest = {"scripts": {"test": script}, "devDependencies": {"jest": "29"}}
+    checkout.write({"package.json": json.dumps(manifest)})
+
+    assert checkout.init().suite == "npm test"
+    assert tomllib.loads(checkout.read("guardrun.toml")).get("report") == report
+
+
 def test_the_projects_own_script_goes_before_the_tool_inside_it(checkout):
     checkout.write({"pom.xml": "", "scripts/test.bash": "mvn test"})
 

@@ -38,7 +38,7 @@ def add_settings(draft: Draft, builds: Sequence[Setup], env: Mapping[str, str]) 
         return
     caches = [cache for build in builds for cache in build.caches]
     wanted: dict[str, Sequence[str] | bool] = {
-        "report": ["auto"],
+        "report": ["auto"] if all(build.gives_results for build in builds) else (),
         # It would replace what is built in for the other tools.
         "select": builds[0].select if len(builds) == 1 else (),
         "caches": _without_tracked(caches, draft.checkout, env),
