@@ -102,10 +102,12 @@ def ending_of_whole(
     places = {one.test: one.where for part in (*earlier, *last) for one in part.hung if one.where}
     hung = [HungTest(test.name, places.get(test.name)) for test in table.by_id.hung.values()]
     claim = claim._replace(hung=tuple(dict.fromkeys((*hung, *claim.hung)))[:MOST_CUT_OFF])
+    # A part that was stopped before its first test does not show what can be heard.
+    telling = [part for part in (*earlier, *last) if part.tests or not part.was_stopped] or [claim]
+    if claim.was_stopped and not claim.tests:
+        claim = claim._replace(evidence=telling[-1].evidence)
     # A part may have no test of some runner.
-    told = sorted(
-        (one for part in (*earlier, *last) for one in part.runners or ()), key=lambda one: one.heard
-    )
+    told = sorted((one for part in telling for one in part.runners or ()), key=lambda one: one.heard)
     runners = {one.name: one for one in told}
     is_partial = len({one.heard for one in runners.values()}) > 1 or any(
         one.tests and one.tests.partial and failures_in(one.tests) for one in last

@@ -137,6 +137,15 @@ def test_a_night_goes_on_past_a_hang_and_examines_what_failed(box):
     assert {test["test"]: test["runs"] for test in box.json("tests")} == {"a": 1, "b": 1, "c": 1}
 
 
+def test_a_part_that_is_stopped_before_its_first_test_leaves_the_suite_heard(box):
+    commit_heard(box, a=HOLD, b="true")
+    script = f'[ -z "$GUARDRUN_SELECT" ] || sleep 50; {HEARD}'
+    record = box.run(script, "--keep-going", "--test-timeout", "1s", "--stall", "3s")
+
+    assert (names(record["hung"]), record["reason"], record["evidence"]) == (["a"], "stalled", "events")
+    assert "no effect" not in box.last.err
+
+
 def test_a_suite_that_went_on_to_its_end_offers_nothing_to_finish(box):
     commit_heard(box, a=HOLD, b="true")
     record = box.run(HEARD, "--keep-going", "--test-timeout", "1s")

@@ -61,7 +61,7 @@ class Rounds:
         ending = judge(seen)
         for remark in (
             *remarks(seen, ending, is_first_round=journal.round == 1),
-            _without_effect(seen, step),
+            _without_effect(seen, step) if journal.round == 1 else None,
         ):
             if remark:
                 claimed.note(remark)
