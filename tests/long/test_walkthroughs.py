@@ -29,7 +29,7 @@ def test_the_commands_for_a_newcomer(box, name):
         done = box.shell(command)
         assert done.code == int((re.findall(r"exit(?:=|ed with )(\d+)", shown) or [0])[0]), done
         for claim in re.findall(
-            r"verdict=.*exit=\d+|verdict=pass|\d+ passed|"
+            r"verdict=.*exit=\d+|verdict=pass|\b\d+ passed|"
             r"CartTest.*:\d+|is new: [\w.]+|is a new failure|Proved|Wrote .*",
             shown,
         ):
