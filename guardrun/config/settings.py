@@ -130,7 +130,7 @@ class Settings(NamedTuple):
         None, optional(DEADLINE), TIME, "stop the job when one test has run for this long", inherited=True)
     stall: float | None = setting(
         15 * MINUTE, optional(DEADLINE), TIME,
-        "stop a job that prints nothing and uses under 2% of a core for this long", inherited=True)
+        "stop a job that prints nothing and uses under 5% of a core for this long", inherited=True)
     stall_ignore: str | None = setting(
         "Control socket idle", optional(kinds.PATTERN), TIME,
         "do not count lines that match this as output", inherited=True)

@@ -10,7 +10,7 @@ from guardrun.config.units import duration, local_time
 from guardrun.model import Breach, Exit, Reason
 from guardrun.words import listed
 
-IDLE_SHARE = 0.02  # of one core
+IDLE_SHARE = 0.05  # of one core; a Gradle whose test hangs uses about 2%
 LONGEST_NOTICE = 4096
 MOST_HUNG = 100  # the journal has little room
 
@@ -61,7 +61,7 @@ def advance(progress: Progress, now: float, cpu: float, output_at: float, stall:
 def check_stall(progress: Progress, now: float, stall: float) -> Breach | None:
     if now - progress.at < stall:
         return None
-    cause = f"the job printed nothing and used under 2% of a core for {duration(stall)}"
+    cause = f"the job printed nothing and used under {IDLE_SHARE:.0%} of a core for {duration(stall)}"
     return _hung(Reason.STALLED, cause, "stall")
 
 
