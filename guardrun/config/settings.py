@@ -8,6 +8,8 @@ from guardrun.config.kinds import BOOLEAN, COMMAND, DEADLINE, GLOB, PATH, Kind, 
 from guardrun.config.units import GIB, HOUR, KIB, MIB, MINUTE
 from guardrun.errors import suggestion
 
+IDLE_SHARE = 0.05  # of one core, for `stall`; a Gradle whose test hangs uses about 2%
+
 RUN, QUEUE, DISK, TIME, MEMORY, JVM, SOURCE, FILES, RESULTS, HISTORY, AGENTS, REMOTE = GROUPS = (
     "lane and lock",
     "queue",
@@ -130,7 +132,8 @@ class Settings(NamedTuple):
         None, optional(DEADLINE), TIME, "stop the job when one test has run for this long", inherited=True)
     stall: float | None = setting(
         15 * MINUTE, optional(DEADLINE), TIME,
-        "stop a job that prints nothing and uses under 5% of a core for this long", inherited=True)
+        f"stop a job that prints nothing and uses under {IDLE_SHARE:.0%} of a core for this long",
+        inherited=True)
     stall_ignore: str | None = setting(
         "Control socket idle", optional(kinds.PATTERN), TIME,
         "do not count lines that match this as output", inherited=True)

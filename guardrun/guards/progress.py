@@ -5,12 +5,11 @@ import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from guardrun.config.settings import Settings
+from guardrun.config.settings import IDLE_SHARE, Settings
 from guardrun.config.units import duration, local_time
 from guardrun.model import Breach, Exit, Reason
 from guardrun.words import listed
 
-IDLE_SHARE = 0.05  # of one core; a Gradle whose test hangs uses about 2%
 LONGEST_NOTICE = 4096
 MOST_HUNG = 100  # the journal has little room
 

@@ -102,19 +102,21 @@ def ending_of_whole(
     places = {one.test: one.where for part in (*earlier, *last) for one in part.hung if one.where}
     hung = [HungTest(test.name, places.get(test.name)) for test in table.by_id.hung.values()]
     claim = claim._replace(hung=tuple(dict.fromkeys((*hung, *claim.hung)))[:MOST_CUT_OFF])
-    # A part that was stopped before its first test does not show what can be heard.
-    telling = [part for part in (*earlier, *last) if part.tests or not part.was_stopped] or [claim]
-    if claim.was_stopped and not claim.tests:
-        claim = claim._replace(evidence=telling[-1].evidence)
-    # A part may have no test of some runner.
-    told = sorted((one for part in telling for one in part.runners or ()), key=lambda one: one.heard)
-    runners = {one.name: one for one in told}
-    is_partial = len({one.heard for one in runners.values()}) > 1 or any(
+    claim = _with_runners_of((*earlier, *last), claim)
+    is_partial = len({one.heard for one in claim.runners or ()}) > 1 or any(
         one.tests and one.tests.partial and failures_in(one.tests) for one in last
     )
-    return weigh(
-        with_tests(claim._replace(runners=(*runners.values(),)), table, is_partial=is_partial), doubts
-    )
+    return weigh(with_tests(claim, table, is_partial=is_partial), doubts)
+
+
+def _with_runners_of(parts: Sequence[Ending], claim: Ending) -> Ending:
+    """A runner counts as heard if any part has heard it, since a part may have none of its tests."""
+    # A part that was stopped before its first test does not show what can be heard.
+    telling = [part for part in parts if part.tests or not part.was_stopped] or [claim]
+    if claim.was_stopped and not claim.tests:
+        claim = claim._replace(evidence=telling[-1].evidence)
+    heard_last = sorted((one for part in telling for one in part.runners or ()), key=lambda one: one.heard)
+    return claim._replace(runners=(*{one.name: one for one in heard_last}.values(),))
 
 
 def are_results_sound(part: Ending) -> bool:

@@ -59,12 +59,11 @@ class Rounds:
         witness.reports_are_read()
         seen = seen._replace(source=check_source(claimed))
         ending = judge(seen)
-        for remark in (
-            *remarks(seen, ending, is_first_round=journal.round == 1),
-            _without_effect(seen, step) if journal.round == 1 else None,
-        ):
-            if remark:
-                claimed.note(remark)
+        is_first_round = journal.round == 1
+        for remark in remarks(seen, ending, is_first_round=is_first_round):
+            claimed.note(remark)
+        if is_first_round and (idle_limits := _without_effect(seen, step)):
+            claimed.note(idle_limits)
         played = Round(
             ending,
             journal.round,
