@@ -46,7 +46,8 @@ PASSED_IN = {
 _VARYING = re.compile(
     r"[\d.]+ ?(m?s|sec|seconds)\b|\(\d+\)|\d+:\d+:\d+|duration_ms.*|\"(Time|Elapsed)\":[^,}]*|0x\w+|go-build\d+|[/]tmp/\S+|Run ID.*|pid=\d+"
 )
-_OF_THE_MOMENT = re.compile(r"guardrun:|Picked up JAVA_TOOL|\s+at |Time:|\s+Duration|\s*$")
+# Gradle names a task once more, without its result, if the task's output has waited for two seconds.
+_OF_THE_MOMENT = re.compile(r"guardrun:|Picked up JAVA_TOOL|\s+at |Time:|\s+Duration|> Task :\S+$|\s*$")
 
 
 def numbers(pattern, text):
