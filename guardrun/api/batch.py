@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun.api import daemon, requests
-from guardrun.api.batch_file import Job, read_batch
+from guardrun.api.batch_file import BatchJob, read_batch
 from guardrun.api.context import Context
 from guardrun.api.requests import Draft, Plan
 from guardrun.api.reuse import check_key
@@ -49,7 +49,7 @@ def submit_batch(context: Context, caller: Caller, file: Path, options: Options)
 
 
 def _plan_all(
-    context: Context, submitter: Submitter, caller: Caller, jobs: list[Job], given: Options
+    context: Context, submitter: Submitter, caller: Caller, jobs: list[BatchJob], given: Options
 ) -> list[Plan]:
     asked, plans = [], []
     for job, make_context in zip(
@@ -65,14 +65,14 @@ def _plan_all(
 
 
 @contextmanager
-def _naming(job: Job) -> Iterator[None]:
+def _naming(job: BatchJob) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
         raise Refusal(f"{job.place}: {refusal}", refusal.exit_code) from None
 
 
-def _sharing_snapshots(jobs: list[Job], plans: list[Plan]) -> Iterator[Plan]:
+def _sharing_snapshots(jobs: list[BatchJob], plans: list[Plan]) -> Iterator[Plan]:
     """If one job tests a snapshot of a checkout, so does each test run there that is free to."""
     frozen = [one.request for one in plans if requests.wants_snapshot(one.request) and not one.request.ref]
     checkouts, commands = {one.checkout for one in frozen}, {one.command for one in frozen}
@@ -106,7 +106,7 @@ def in_batch(plan: Plan, batch: str, after: tuple[str, ...]) -> Plan:
 
 
 def _store_all(
-    context: Context, submitter: Submitter, jobs: list[Job], plans: list[Plan], key: str | None
+    context: Context, submitter: Submitter, jobs: list[BatchJob], plans: list[Plan], key: str | None
 ) -> list[Record]:
     records: list[Record] = []
     id_of: dict[str | None, str] = {}

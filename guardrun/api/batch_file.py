@@ -40,7 +40,7 @@ _JOB_KEYS = {
 _DEFAULTABLE = _JOB_KEYS.keys() - {"command", "name", "after"}
 
 
-class Job(NamedTuple):
+class BatchJob(NamedTuple):
     """One [[job]] table, with the file's defaults filled in."""
 
     place: str  # where it stands in the file, for messages
@@ -52,7 +52,7 @@ class Job(NamedTuple):
     layers: tuple[Layer, Layer]
 
 
-def read_batch(path: Path, cwd: Path, environment: Mapping[str, str]) -> list[Job]:
+def read_batch(path: Path, cwd: Path, environment: Mapping[str, str]) -> list[BatchJob]:
     """In the file's order, except that a job comes after those that it follows."""
     top = read_toml(path)
     check_names(top, str(path), also=["job", *_DEFAULTABLE])
@@ -77,7 +77,7 @@ def read_batch(path: Path, cwd: Path, environment: Mapping[str, str]) -> list[Jo
         command, after = tuple(options.pop("command")), tuple(options.pop("after", ()))
         variables = defaults.get("env", {}) | options.pop("env", {})
         jobs.append(
-            Job(place, command, folder, after, variables, Options.of(**options), (default_layer, layer))
+            BatchJob(place, command, folder, after, variables, Options.of(**options), (default_layer, layer))
         )
     return _in_order(jobs, path)
 
@@ -102,7 +102,7 @@ def _split(table: Mapping[str, Any], place: str, rank: Rank) -> tuple[dict[str, 
     return options, Layer(rank, {name: value for name, value in table.items() if name in DECLARED}, place)
 
 
-def _in_order(jobs: list[Job], path: Path) -> list[Job]:
+def _in_order(jobs: list[BatchJob], path: Path) -> list[BatchJob]:
     numbers: dict[str, int] = {}
     for number, job in enumerate(jobs):
         if (name := job.options.name) and numbers.setdefault(name, number) != number:
@@ -118,7 +118,7 @@ def _in_order(jobs: list[Job], path: Path) -> list[Job]:
     except CycleError as error:
         cycle = " after ".join(str(jobs[number].options.name) for number in reversed(error.args[1]))
         raise Refusal(f"{path}: these jobs wait for each other: {cycle}. Remove one `after`.") from None
-    ordered: list[Job] = []
+    ordered: list[BatchJob] = []
     ready: list[int] = []
     while sorter.is_active():
         for number in sorter.get_ready():

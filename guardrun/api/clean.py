@@ -33,7 +33,7 @@ class Prospect(NamedTuple):
     floor: int
 
 
-class Holdings(NamedTuple):
+class LaneFiles(NamedTuple):
     """What one lane has on disk besides its runs."""
 
     lane: str
@@ -53,13 +53,13 @@ class Holdings(NamedTuple):
 class Cleaning(NamedTuple):
     """`others` are only looked at, and only on request."""
 
-    own: Holdings
-    others: list[Holdings]
+    own: LaneFiles
+    others: list[LaneFiles]
     disks: list[Prospect]
 
 
 def clean(context: Context, *, apply: bool, all_lanes: bool = False) -> Cleaning:
-    def look() -> tuple[Holdings, list[Holdings]]:
+    def look() -> tuple[LaneFiles, list[LaneFiles]]:
         others = _of_other_lanes(context) if all_lanes else []
         return _of_own_lane(context, apply=apply), others
 
@@ -72,13 +72,13 @@ def clean(context: Context, *, apply: bool, all_lanes: bool = False) -> Cleaning
     return Cleaning(own, others, disks)
 
 
-def _of_own_lane(context: Context, *, apply: bool) -> Holdings:
+def _of_own_lane(context: Context, *, apply: bool) -> LaneFiles:
     queue, settings, checkout = context.queue, context.settings, context.place.checkout
     caches.check_caches(settings, checkout, context.environment)
     workspaces = [one for one in all_workspaces(context.store) if one.lane == settings.lane]
     paths = [*settings.caches, *_caches_of_workspaces(context.store, settings, checkout)]
     spared = [run.id for run, _ in enclosing_runs(queue)]
-    return Holdings(
+    return LaneFiles(
         settings.lane,
         caches.clean(queue, paths, context.environment, apply=apply, spared_runs=spared),
         caches.clean_workspaces(queue, workspaces, apply=apply),
@@ -94,7 +94,7 @@ def _caches_of_workspaces(store: Store, settings: Settings, checkout: Path) -> l
     return [cache for cache in moved if cache.exists()]
 
 
-def _of_other_lanes(context: Context) -> list[Holdings]:
+def _of_other_lanes(context: Context) -> list[LaneFiles]:
     """A lane's caches are those that its runs have named, as far as the runs are kept."""
     store, queue = context.store, context.queue
     named: dict[tuple[str, Path, tuple[Path, ...]], Request] = {}
@@ -108,7 +108,7 @@ def _of_other_lanes(context: Context) -> list[Holdings]:
         paths[lane] += _caches_of_workspaces(store, request.settings, checkout)
     workspaces = all_workspaces(store)
     return [
-        Holdings(
+        LaneFiles(
             lane,
             caches.clean(queue, paths[lane], context.environment, apply=False),
             caches.clean_workspaces(queue, [one for one in workspaces if one.lane == lane], apply=False),

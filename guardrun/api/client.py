@@ -15,7 +15,7 @@ from guardrun.api.shards import submit_shards
 from guardrun.api.status import Live, Observer, Status
 from guardrun.api.submit import submit
 from guardrun.api.suites import all_wholes, find_whole
-from guardrun.api.verdict import Answer, known_verdict
+from guardrun.api.verdict import KnownVerdict, known_verdict
 from guardrun.config.kinds import mismatch
 from guardrun.config.layers import as_toml
 from guardrun.config.options import ONLY_WHEN_SUBMITTED, OPTIONS, Options
@@ -103,7 +103,7 @@ class Client:
         context, draft = plan_rerun(self._context(settings, submitted=True), run, asked)
         return submit(context, self._caller(), draft).record
 
-    def verdict(self, command: Command, **settings: Any) -> Answer:
+    def verdict(self, command: Command, **settings: Any) -> KnownVerdict:
         """What earlier runs say of the command on the files that are here now, as `guardrun verdict` does."""
         return known_verdict(self._context(settings), _words(command))
 

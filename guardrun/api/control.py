@@ -138,7 +138,7 @@ def reap(context: Context) -> list[Record]:
 
 
 def end_kept_daemons(context: Context) -> int:
-    from guardrun.executor.local.keeping import end_idle_daemons
+    from guardrun.executor.local.build_daemon import end_idle_daemons
 
     return end_idle_daemons(context.store)
 

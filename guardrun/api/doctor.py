@@ -38,6 +38,20 @@ from guardrun.tools.junit import JAR
 from guardrun.tools.probing import SOURCES, can_hold_probes
 
 TRIAL_SECONDS = 1.5  # long enough for the supervisor's second heartbeat
+PATIENCE_SECONDS = 30  # for a far machine
+# The trial is to end at its timeout, whatever the user's own settings are.
+_TRIAL_SETTINGS: dict[str, object] = {
+    "timeout": TRIAL_SECONDS,
+    "light": True,
+    "memory_floor": 0,
+    "on": "local",
+    "cgroup": "off",
+    "jvm_mode": "observe",
+    "report": [],
+    "snapshot": False,
+    "exact_head": False,
+    **dict.fromkeys(("on_finish", "preflight", "round_timeout", "stall", "silence")),
+}
 
 
 def examine(open_context: Callable[[], Context]) -> list[Finding]:
@@ -89,16 +103,7 @@ def _probes(context: Context) -> Iterator[Finding]:
 def _trial_run(context: Context) -> Iterator[Finding]:
     """Start a job with a child of its own, watch it, and stop it. It has a state directory to itself."""
     with TemporaryDirectory(prefix="guardrun-doctor-", ignore_cleanup_errors=True) as folder:
-        flags = {"state_dir": f"{folder}/state", "light": True, "timeout": TRIAL_SECONDS, "memory_floor": 0}
-        flags |= {
-            "on": "local",
-            "cgroup": "off",
-            "on_finish": None,
-            "preflight": None,
-            "snapshot": False,
-            "exact_head": False,
-        }
-        flags |= {"report": [], "round_timeout": None, "stall": None, "silence": None, "jvm_mode": "observe"}
+        flags = {"state_dir": f"{folder}/state", **_TRIAL_SETTINGS}
         trial = Context(Path(folder), context.environment, flags, remark=lambda _: None)
         caller = Caller({"PATH": os.defpath}, umask=0o077)
         plan = plan_run(trial, caller, Draft(["/bin/sh", "-c", "sleep 30 & sleep 30"]))
@@ -244,9 +249,6 @@ def _time(context: Context) -> Iterator[Finding]:
         yield Finding("hang dumps", Health.OK, f"of JVMs, and of Python through {py_spy}")
     else:
         yield Finding("hang dumps", Health.OK, "of JVMs, but not of Python", "pip install py-spy")
-
-
-PATIENCE_SECONDS = 30
 
 
 def check_remote(context: Context) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ import tarfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
@@ -48,7 +49,7 @@ def _contents(run: Run, secrets: Secrets) -> Iterator[tuple[str, Iterable[bytes]
         yield run.events_file.name, _events(run, secrets)
     for path, content in masked_files(run):
         yield str(path.relative_to(run.path)), [content]
-    for path in (*[run.patch_file] * run.patch_file.exists(), *files_under(run.dumps_folder)):
+    for path in (*filter(Path.exists, [run.patch_file]), *files_under(run.dumps_folder)):
         yield str(path.relative_to(run.path)), secrets.masked_stream(chunks_of(path))
     for path in files_under(run.files_folder):
         top, of_round, *of_the_job = path.relative_to(run.path).parts

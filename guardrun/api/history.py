@@ -30,9 +30,7 @@ def find_all(context: Context, references: Iterable[str]) -> list[Run]:
 
 
 def with_whole_batches(context: Context, references: Iterable[str]) -> list[str]:
-    """Puts the batch in the place of `last`, if the newest run is in one: its last job says little of a
-    night.
-    """
+    """Has `last` mean the newest run's batch, if it has one: the last job says little of a night."""
     return [(find(context, one).record().batch or one) if one == LAST else one for one in references]
 
 

@@ -26,13 +26,10 @@ Share = tuple[Sequence[str], Selection | None]  # a command, and its tests
 
 def submit_shards(context: Context, caller: Caller, draft: Draft) -> Batch:
     store, lane, key = context.store, context.settings.lane, draft.options.key
-    for other in (
-        *draft.options.given("repeat", "prove", "fail_first", "reuse"),
-        *["failed"] * bool(draft.selection),
-    ):
-        raise Refusal(
-            f"--shards runs one whole suite once, so it does not go with {flag_for(other)}. Leave one out."
-        )
+    others = draft.options.given("repeat", "prove", "fail_first", "reuse")
+    if others or draft.selection:
+        other = flag_for(others[0] if others else "failed")
+        raise Refusal(f"--shards runs one whole suite once, so it does not go with {other}. Leave one out.")
     daemon.check_can_serve(context)
     caller = outliving(caller)
     draft = with_awaited_ids(context, draft._replace(options=draft.options._replace(key=None)))

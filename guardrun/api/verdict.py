@@ -18,7 +18,7 @@ from guardrun.errors import Refusal
 from guardrun.executor.local.environment import without_injections
 from guardrun.host.deadline import Deadline
 from guardrun.model import Record, Verdict
-from guardrun.store.known import Known, runs_of
+from guardrun.store.known import PastRun, runs_of
 from guardrun.store.request import JobKey
 from guardrun.store.source_history import read_history
 from guardrun.words import listed
@@ -26,13 +26,13 @@ from guardrun.words import listed
 GIT_SECONDS = 60
 
 
-class Answer(NamedTuple):
+class KnownVerdict(NamedTuple):
     verdict: Verdict
     record: Record | None  # of the run that has given it
     message: str
 
 
-def known_verdict(context: Context, command: Sequence[str]) -> Answer:
+def known_verdict(context: Context, command: Sequence[str]) -> KnownVerdict:
     """A failure on these very files stands, however often they have passed."""
     cwd, checkout = context.place
     if not command:
@@ -41,7 +41,7 @@ def known_verdict(context: Context, command: Sequence[str]) -> Answer:
         raise Refusal(f"{cwd} is not in a git checkout, so nothing says which files a run has tested.")
     runs = runs_of(context.store, checkout, JobKey(tuple(command), os.path.relpath(cwd, checkout)))
     if not runs:
-        return Answer(Verdict.NONE, None, "This command has not been run here.")
+        return KnownVerdict(Verdict.NONE, None, "This command has not been run here.")
     now = _Now(context, runs)
     alike = [
         one
@@ -54,17 +54,19 @@ def known_verdict(context: Context, command: Sequence[str]) -> Answer:
                 if not now.other_changes_since(one):
                     record = context.store.run(one.run).record()
                     if record.verdict is verdict:
-                        return Answer(verdict, record, f"Run {one.run} {word} on these files.")
+                        return KnownVerdict(verdict, record, f"Run {one.run} {word} on these files.")
     why = "it is no longer kept"
     with suppress(Refusal):
         why = next(now.differences_from(runs[-1]), why)
-    return Answer(Verdict.NONE, None, f"No run has tested this. The latest is {runs[-1].run}, and {why}.")
+    return KnownVerdict(
+        Verdict.NONE, None, f"No run has tested this. The latest is {runs[-1].run}, and {why}."
+    )
 
 
 class _Now:
     """The checkout and the caller, as they are."""
 
-    def __init__(self, context: Context, runs: Sequence[Known]) -> None:
+    def __init__(self, context: Context, runs: Sequence[PastRun]) -> None:
         self._context, self._runs = context, runs
         self._git = Git.in_checkout(
             context.place.checkout, context.environment, Deadline(GIT_SECONDS, waiting_for="git")
@@ -75,7 +77,7 @@ class _Now:
         self.environment = fingerprint_of(self._variables)
         self._key_without = cache(FilesKey(self._status, self._state).without)
 
-    def has_files_of(self, run: Known) -> bool:
+    def has_files_of(self, run: PastRun) -> bool:
         # Each set of outputs costs a key, so those that cannot be the same are told apart first.
         return all(name in self._state.untracked for name in run.outputs) and run.files == self._key_without(
             frozenset(run.outputs)
@@ -85,11 +87,11 @@ class _Now:
     def _ignored(self) -> Ignored:
         return ignored_in(self._git, self._status, self._context.settings)
 
-    def other_changes_since(self, known: Known) -> list[str]:
+    def other_changes_since(self, known: PastRun) -> list[str]:
         """Returns those of its outputs and of the ignored files that are no longer as it has left them."""
         run, top, settings = self._context.store.run(known.run), self._git.folder, self._context.settings
         if snapshot := run.request().snapshot:
-            return ["an ignored file"] * (snapshot.signature != self._ignored.signature(top, settings))
+            return [] if snapshot.signature == self._ignored.signature(top, settings) else ["an ignored file"]
         history = read_history(run)
         changes = ignored_changes(
             self._ignored,
@@ -107,7 +109,7 @@ class _Now:
             if not any(one.began - CLOCK_GRAIN <= at <= one.ended for one in later)
         ]
 
-    def differences_from(self, known: Known) -> Iterator[str]:
+    def differences_from(self, known: PastRun) -> Iterator[str]:
         run = self._context.store.run(known.run)
         if known.verdict == Verdict.NONE:
             yield "that has no verdict"

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardrun.checkout.git import object_format_of
-from guardrun.checkout.source import MOST_UNTRACKED_READ, Period, Status
+from guardrun.checkout.source import MOST_UNTRACKED_READ, GitStatus, Period
 from guardrun.host.folders import last_change
 from guardrun.store.source_history import CODE_FILE, CheckoutState
 
@@ -19,7 +19,7 @@ MOST_OUTPUTS = 200
 class FilesKey:
     """Each file stands in it with the mode and the id that git would give it."""
 
-    def __init__(self, status: Status, state: CheckoutState) -> None:
+    def __init__(self, status: GitStatus, state: CheckoutState) -> None:
         self._top, self._hash = status.folder, object_format_of(status.head or "0" * 40)
         rows = (row.partition("\t") for row in status.listing.split("\0") if row)
         self._files = {name: entry[2:-2] for entry, _, name in rows}
@@ -57,7 +57,7 @@ class FilesKey:
         return hashlib.new(self._hash, b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
-def with_key(status: Status, state: CheckoutState, job_ran: Period | None = None) -> CheckoutState:
+def with_key(status: GitStatus, state: CheckoutState, job_ran: Period | None = None) -> CheckoutState:
     """It gets none if code has appeared meanwhile, which the user may have written and no test has seen."""
     outputs = [
         name for name in state.untracked if job_ran and _is_written_since(status.folder / name, job_ran[0])

@@ -15,9 +15,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from guardrun.checkout.git import Git, create_git_dir, object_format_of, terminated
-from guardrun.checkout.index import Index, Reading
+from guardrun.checkout.index import Index, IndexUpdate
 from guardrun.checkout.repository import Repository, Upstream
-from guardrun.checkout.source import HIDDEN_ENTRY, SUBMODULE_ENTRY, Status, read_status
+from guardrun.checkout.source import HIDDEN_ENTRY, SUBMODULE_ENTRY, GitStatus, read_status
 from guardrun.config.checkouts import git_dirs, is_checkout
 from guardrun.config.units import MIB, size
 from guardrun.errors import Refusal
@@ -44,7 +44,7 @@ _CONVERSION_SETTINGS = r"^(core\.(autocrlf|eol|attributesfile)|filter\..*\.(smud
 _SUBMODULE_IN_TREE = regex(r"\x00160000 commit (\w+)\t([^\0]+)")
 
 
-def check_untracked(status: Status) -> None:
+def check_untracked(status: GitStatus) -> None:
     """Refuse what would fill the state directory, before any of it is read."""
     remedy = "Delete it, or have git ignore it and name it in snapshot_link if the job needs it."
     sizes: dict[str, int] = {}
@@ -85,9 +85,9 @@ class Freezer:
         self._repository, self._git, self._folder = repository, git, git.folder
         # Of the last tree that it has made:
         self.nested: list[Nested] = []
-        self._readings: list[tuple[str, Reading]] = []  # of each repository on the disk, with its folder
+        self._updates: list[tuple[str, IndexUpdate]] = []  # of each repository on the disk, with its folder
 
-    def files(self, status: Status) -> str:
+    def files(self, status: GitStatus) -> str:
         """The tree of what is on disk. `status` must be a whole one."""
         index = Index.of_folder(self._repository, self._folder)
         files, folders = self._on_disk(status)
@@ -95,8 +95,8 @@ class Freezer:
         before, changed = index.version(), (files - known) | (files & touched)
         index.remove(sorted(known - files), self._folder)
         index.add_from_disk(sorted(changed), self._folder)
-        reading = Reading(self._folder, changed, index, before)
-        self._readings, self.nested = [("", reading)], []
+        update = IndexUpdate(self._folder, changed, index, before)
+        self._updates, self.nested = [("", update)], []
         nested = {name: self._nested_files(name) for name in sorted(filter(self._is_nested, folders))}
         empty = {
             name: commit
@@ -115,10 +115,10 @@ class Freezer:
 
     def times_from(self, oldest: int) -> dict[str, int]:
         """Returns the times of those of the files that are not older than that."""
-        found = ((folder, reading.times_from(oldest)) for folder, reading in self._readings)
+        found = ((folder, update.times_from(oldest)) for folder, update in self._updates)
         return {folder + name: times[name] for folder, times in found for name in sorted(times)}
 
-    def _on_disk(self, status: Status) -> tuple[set[str], set[str]]:
+    def _on_disk(self, status: GitStatus) -> tuple[set[str], set[str]]:
         """The files, and the other paths, each of which may be a repository of its own."""
         deleted = {change.path for change in status.changes if "D" in (change.staged, change.unstaged)}
         unsure = {change.path for change in status.changes}
@@ -182,7 +182,7 @@ class Freezer:
             {key: config[key] for key in config if key.startswith("core.")},
             object_format_of(commit),
         )
-        self._repository.lend_to(folder / "git", "refs/none")
+        self._repository.share_with(folder / "git", "refs/none")
         (folder / "git/HEAD").write_text(f"{commit}\n")
         with suppress(FileNotFoundError):
             shutil.copyfile(own_rules, folder / "git/info/attributes")
@@ -223,7 +223,7 @@ class Freezer:
         inner = self._inner(name)
         check_untracked(status := read_status(inner._git))
         tree = inner.files(status)
-        self._readings += ((f"{name}/{folder}", reading) for folder, reading in inner._readings)
+        self._updates += ((f"{name}/{folder}", update) for folder, update in inner._updates)
         self._note_nested(name, inner, status.head, status.branch)
         return tree
 

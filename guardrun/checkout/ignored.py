@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun.checkout.git import Git
-from guardrun.checkout.source import SUBMODULE_ENTRY, Status, read_status
+from guardrun.checkout.source import SUBMODULE_ENTRY, GitStatus, read_status
 from guardrun.checkout.virtualenvs import is_virtual_environment, version_of_environment
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.settings import Settings
@@ -33,7 +33,7 @@ Files = dict[str, os.stat_result]  # by path, each folder before its content
 
 class Ignored(NamedTuple):
     files: Files  # what is copied
-    inputs: list[str]  # for any source: the small settings among those, and the packages that are lent
+    inputs: list[str]  # for any source: the small settings among those, and the installed packages
     products: list[str]  # the tops of the rest, which may have been made from the user's source
     left_out: list[str]
 
@@ -54,7 +54,7 @@ class Ignored(NamedTuple):
         return hashlib.sha256(json.dumps((copied, versions)).encode()).hexdigest()[:16]
 
 
-def ignored_in(git: Git, status: Status, settings: Settings) -> Ignored:
+def ignored_in(git: Git, status: GitStatus, settings: Settings) -> Ignored:
     """`status` must have been read with the ignored paths."""
     sorter = _Sorter(git.folder, settings)
     tops = sorted({*_tops(git, status)})
@@ -101,10 +101,8 @@ def ignored_changes(
     return {name: changed for name, changed in times.items() if changed > since}
 
 
-def _tops(git: Git, status: Status) -> Iterator[str]:
-    """Yields the outermost ignored paths, those of submodules too, and empty folders, which git cannot
-    hold.
-    """
+def _tops(git: Git, status: GitStatus) -> Iterator[str]:
+    """Yields the outermost ignored paths, also in submodules, and empty folders, which git cannot hold."""
     # Many a tool has its folder ignore itself.
     marks = (name.removesuffix(".gitignore") for name in status.ignored if name.endswith("/.gitignore"))
     whole = tuple(folder for folder in marks if f"\t{folder}" not in status.listing)

@@ -89,7 +89,7 @@ class Index:
         return self._git.text("write-tree")
 
 
-class Reading(NamedTuple):
+class IndexUpdate(NamedTuple):
     """One update of a folder's lasting index."""
 
     folder: Path

@@ -59,7 +59,7 @@ class JobsGit:
     ) -> None:
         remove_any(git_dir := folder / ".git")
         create_git_dir(git_dir, {**_OWN_CONFIG, **config}, object_format_of(self._frozen.commit))
-        self._repository.lend_to(git_dir, *refs)
+        self._repository.share_with(git_dir, *refs)
         if branch and head:
             (tip := git_dir / "refs/heads" / branch).parent.mkdir(parents=True, exist_ok=True)
             tip.write_text(f"{head}\n")

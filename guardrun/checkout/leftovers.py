@@ -21,7 +21,7 @@ from guardrun.tools.tool import Tool
 MOST_MAKERS = 4  # whose files are kept aside
 
 
-class Comer(NamedTuple):
+class NextJob(NamedTuple):
     """The job that is about to start."""
 
     key: str  # the same for the same command
@@ -58,8 +58,8 @@ def left_among(
 
 
 class Leftovers:
-    def __init__(self, workspace: Workspace, comer: Comer) -> None:
-        self._top, self._aside, self._comer = workspace.path, workspace.aside, comer
+    def __init__(self, workspace: Workspace, job: NextJob) -> None:
+        self._top, self._aside, self._job = workspace.path, workspace.aside, job
         self._ledger = _Ledger()
         with suppress(FileNotFoundError, ValueError):
             self._ledger = codec.loads(_Ledger, (self._aside / "ledger").read_bytes())
@@ -100,14 +100,14 @@ class Leftovers:
     def _serves(self, name: str, maker: str) -> bool:
         if self._is_awaited(maker):
             return True
-        is_own = maker == self._comer.key or builder_of(self._top / name) in self._comer.tools
-        return is_own and name not in self._comer.given
+        is_own = maker == self._job.key or builder_of(self._top / name) in self._job.tools
+        return is_own and name not in self._job.given
 
     def _is_awaited(self, maker: str) -> bool:
-        return self._ledger.runs.get(maker) in self._comer.awaited
+        return self._ledger.runs.get(maker) in self._job.awaited
 
     def _save(self) -> None:
-        key = self._comer.key
+        key = self._job.key
         recent = [
             maker for maker in dict.fromkeys(maker for _, maker in reversed(self._set_aside)) if maker != key
         ]
@@ -116,7 +116,7 @@ class Leftovers:
             self._drop(name, maker)
         makers = {*self._present.values(), *recent[:MOST_MAKERS]} - {key}
         runs = {maker: run for maker, run in self._ledger.runs.items() if maker in makers}
-        ledger = _Ledger(runs | {key: self._comer.run}, self._present, tuple(self._set_aside))
+        ledger = _Ledger(runs | {key: self._job.run}, self._present, tuple(self._set_aside))
         replace_file(self._aside / "ledger", codec.line(ledger), sync=False)
 
     def _drop(self, name: str, maker: str) -> None:

@@ -46,7 +46,7 @@ class OtherCheckouts:
         self._has_products = has_products
         self._asked, self._workspace, self._variables = asked, workspace, variables
         self.tree = workspace or asked.checkout
-        self.checkouts = [*[asked.checkout] * bool(workspace), *worktrees_beside(asked.checkout)]
+        self.checkouts = [*([asked.checkout] if workspace else []), *worktrees_beside(asked.checkout)]
         self._inspected: set[tuple[int, int, str]] = set()
 
     @cached_property
@@ -68,7 +68,7 @@ class OtherCheckouts:
         return any(self._owner(Path(target)) for target in _editable_targets(environment))
 
     @cached_property
-    def lent_environments(self) -> dict[Path, Path]:
+    def own_environments(self) -> dict[Path, Path]:
         """Returns the workspace's own for each of those."""
         own = environments_beside(self.tree)
         return {one: own / fingerprint_of(str(one)) / one.name for one in self._environments.values()}
@@ -103,7 +103,7 @@ class OtherCheckouts:
         """An absolute path, in this tree if it leads into another checkout."""
         if not text.startswith("/"):
             return text
-        for original, own in self.lent_environments.items():
+        for original, own in self.own_environments.items():
             if Path(text).is_relative_to(original):
                 return str(own / Path(text).relative_to(original))
         # Not through the last link, which leads from a virtual environment to its Python.
@@ -116,7 +116,7 @@ class OtherCheckouts:
         here = self.tree / real.relative_to(owner)
         if not os.path.lexists(here) and self._is_installed(real, owner, is_program):
             return text
-        return f"{here}{'/' * text.endswith('/')}"
+        return f"{here}/" if text.endswith("/") else str(here)
 
     def _is_installed(self, path: Path, owner: Path, is_program: bool) -> bool:
         """Tools that git ignores are only in that checkout, and are used from there."""
@@ -156,9 +156,7 @@ class OtherCheckouts:
                 variables[name] = ":".join(self.moved(entry, is_program=True) for entry in value.split(":"))
             elif workspace and str(self._asked.checkout) in value and not _OF_THE_ACCOUNT.fullmatch(name):
                 variables[name] = self._moved_within(value)
-        variables |= {
-            name: str(self.lent_environments[folder]) for name, folder in self._environments.items()
-        }
+        variables |= {name: str(self.own_environments[folder]) for name, folder in self._environments.items()}
         cwd = self.tree / self._asked.cwd.relative_to(self._asked.checkout)
         for tool in all_tools():
             variables |= tool.own_output(self._variables, cwd, workspace)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardrun.checkout.caches import Cache, clean_workspaces
-from guardrun.checkout.copies import Copies
 from guardrun.checkout.git import Git
+from guardrun.checkout.ignored_copies import Copies
 from guardrun.checkout.repository import Repository, Upstream
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import DAY

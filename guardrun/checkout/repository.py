@@ -197,7 +197,7 @@ class Repository:
     def _fetch(self, origin: Path, *arguments: str) -> None:
         self.git.run("fetch", "--quiet", "--no-tags", _UPLOAD_PACK, str(origin), *arguments)
 
-    def lend_to(self, git_dir: Path, *ref_prefixes: str) -> None:
+    def share_with(self, git_dir: Path, *ref_prefixes: str) -> None:
         """Give a new repository these refs, or else all, and every object, without copying one."""
         (git_dir / "objects/info/alternates").write_bytes(bytes(self.path / "objects") + b"\n")
         refs = self.git.run("for-each-ref", "--format=%(objectname) %(refname)", *ref_prefixes)

@@ -9,16 +9,16 @@ from stat import S_ISREG
 from typing import Any, TypeVar
 
 from guardrun import codec
-from guardrun.checkout.copies import Copies, Listing, Version
 from guardrun.checkout.files_key import with_key
 from guardrun.checkout.freezing import Freezer, check_no_secret_travels, check_untracked
 from guardrun.checkout.git import Git, GitError
 from guardrun.checkout.ignored import Ignored, ignored_in
+from guardrun.checkout.ignored_copies import Copies, Listing, Version
 from guardrun.checkout.repository import Repository, Upstream, check_floor
 from guardrun.checkout.source import (
     HIDDEN_ENTRY,
     SUBMODULE_ENTRY,
-    Status,
+    GitStatus,
     read_status,
     source_at,
     state_of,
@@ -150,7 +150,7 @@ class _Taking:
         )
         return snapshot._replace(tested=tested, notes=tuple(self._notes))
 
-    def _tree_of(self, source: Source, status: Status | None, *, is_first: bool) -> str:
+    def _tree_of(self, source: Source, status: GitStatus | None, *, is_first: bool) -> str:
         copy = partial(self._copy, [source.head] if source.head else [])
         # Side by side, a first snapshot would store each file twice, and two fetches could meet.
         if status and not is_first and not SUBMODULE_ENTRY.search(status.listing):
@@ -158,7 +158,7 @@ class _Taking:
         copy()
         return self._freezer.files(status) if status else self._freezer.commit(str(source.head))
 
-    def _ignored(self, status: Status) -> tuple[Ignored, dict[str, Version]]:
+    def _ignored(self, status: GitStatus) -> tuple[Ignored, dict[str, Version]]:
         ignored = ignored_in(self._git, status, self._request.settings)
         if self._request.is_remote:
             return Ignored({}, [], [], sorted((*ignored.inputs, *ignored.products, *ignored.left_out))), {}
@@ -182,7 +182,7 @@ class _Taking:
             signature=ignored.signature(self._git.folder, self._request.settings),
         )
 
-    def _room_needed(self, status: Status | None) -> int:
+    def _room_needed(self, status: GitStatus | None) -> int:
         """About what will be written: the edits, and for a first snapshot the history."""
         names = [*(change.path for change in status.changes), *status.untracked] if status else []
         needed = 0 if (self._repository.path / "HEAD").exists() else self._origin.history_size()
@@ -204,7 +204,7 @@ class _Taking:
                     "would let later edits in. Add it to .gitignore, or do not link it"
                 )
 
-    def _read_source(self, status: Status) -> tuple[Source, Status | None]:
+    def _read_source(self, status: GitStatus) -> tuple[Source, GitStatus | None]:
         """The status is None for --ref, which does not take the files on disk."""
         if ref := self._request.ref:
             commit = commit_named(self._git, ref, "--ref")
@@ -256,7 +256,7 @@ def _first(names: Sequence[str], request: Request) -> tuple[str, ...]:
     )
 
 
-def _with_index(frozen: Frozen, status: Status) -> Frozen:
+def _with_index(frozen: Frozen, status: GitStatus) -> Frozen:
     """Adds what the user's index has beside the head."""
     staged = tuple(one.path for one in status.changes if one.staged != "." or one.unstaged == "A")
     hidden = {name for *_, name in HIDDEN_ENTRY.findall(status.listing)}

@@ -47,7 +47,7 @@ class Change(NamedTuple):
     has_only_untracked: bool  # a submodule with no other change than untracked files
 
 
-class Status(NamedTuple):
+class GitStatus(NamedTuple):
     """One repository's own status. A repository inside it is one entry; an untracked one ends in a slash."""
 
     folder: Path
@@ -59,12 +59,12 @@ class Status(NamedTuple):
     listing: str = ""  # of the index, from `list_index`
 
 
-def read_status(git: Git, state_dir: Path | None = None, *, with_ignored: bool = False) -> Status:
+def read_status(git: Git, state_dir: Path | None = None, *, with_ignored: bool = False) -> GitStatus:
     """With the edits that assume-unchanged and skip-worktree hide.
 
     `state_dir` may lie in the checkout, and is never part of its source.
     """
-    options = ["--ignored=matching"] * with_ignored
+    options = ["--ignored=matching"] if with_ignored else []
     status, listing = git.deadline.side_by_side(
         lambda: _plain_status(git, state_dir, *options), lambda: list_index(git)
     )
@@ -99,7 +99,7 @@ def list_index(git: Git) -> str:
     )
 
 
-def _plain_status(git: Git, state_dir: Path | None, *options: str) -> Status:
+def _plain_status(git: Git, state_dir: Path | None, *options: str) -> GitStatus:
     headers, changes, untracked, ignored = {}, [], [], []
     state = _path_within(git.folder, state_dir)
     # git would walk every run that is kept.
@@ -122,7 +122,7 @@ def _plain_status(git: Git, state_dir: Path | None, *options: str) -> Status:
     if state:
         untracked = [name for name in untracked if not name.startswith(f"{state}/")]
     head, branch = headers.get("branch.oid", "(initial)"), headers.get("branch.head", "(detached)")
-    return Status(
+    return GitStatus(
         git.folder,
         None if head == "(initial)" else head,
         None if branch == "(detached)" else branch,
@@ -138,7 +138,7 @@ def _path_within(checkout: Path, folder: Path | None) -> Path | None:
     return None
 
 
-def state_of(git: Git, status: Status, job_ran: Period | None = None) -> CheckoutState:
+def state_of(git: Git, status: GitStatus, job_ran: Period | None = None) -> CheckoutState:
     """Untracked files that were last written while `job_ran` are taken for that job's output."""
     digest = _digest_of(status.head)
     are_few = len(status.untracked) <= MOST_UNTRACKED_READ
@@ -196,7 +196,7 @@ def read_checkout(
     environment: Mapping[str, str],
     state_dir: Path | None = None,
     job_ran: Period | None = None,
-    then: Callable[[Status, CheckoutState, Period | None], CheckoutState] | None = None,
+    add_key: Callable[[GitStatus, CheckoutState, Period | None], CheckoutState] | None = None,
 ) -> CheckoutState | None:
     """None if it is no git checkout. Raises one of `UNREADABLE` if git fails or the mount hangs."""
     deadline = Deadline(GIT_SECONDS, waiting_for="git status")
@@ -207,7 +207,7 @@ def read_checkout(
         git = Git.in_checkout(checkout, environment, deadline)
         status = read_status(git, state_dir, with_ignored=job_ran is not None)
         state = state_of(git, status, job_ran)
-        return then(status, state, job_ran) if then else state
+        return add_key(status, state, job_ran) if add_key else state
 
     # A little longer, so that a slow git is killed before this gives up on the thread that waits for it.
     return Deadline(GIT_SECONDS + 2, waiting_for=f"the checkout {checkout}").call(read)

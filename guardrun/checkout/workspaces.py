@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardrun.checkout.changes import awaited_by, is_document, is_output
-from guardrun.checkout.copies import Copies, Listing
 from guardrun.checkout.git import GitError, terminated
+from guardrun.checkout.ignored_copies import Copies, Listing
+from guardrun.checkout.ignored_placement import Placement
 from guardrun.checkout.jobs_git import JobsGit
-from guardrun.checkout.leftovers import Comer, Leftovers, left_among
-from guardrun.checkout.lending import lend
+from guardrun.checkout.leftovers import Leftovers, NextJob, left_among
 from guardrun.checkout.other_checkouts import OtherCheckouts
-from guardrun.checkout.placing import Placing
+from guardrun.checkout.packages import copy_packages
 from guardrun.checkout.repository import Repository, check_floor
 from guardrun.checkout.source import CLOCK_GRAIN
 from guardrun.checkout.virtualenvs import is_virtual_environment
@@ -33,6 +33,7 @@ from guardrun.words import regex
 
 CHECK_OUT_SECONDS = 600
 MOST_PATHSPECS = 100
+_LONGEST_WAIT = 1 + 2 * CLOCK_GRAIN
 _LINK_ENTRY = regex(r"\x00120000 \w+ \d\t([^\0]+)")
 
 
@@ -98,25 +99,26 @@ class SnapshotCheckout:
             lambda: jobs_git.create((*settings.snapshot_link, *self._snapshot.inputs, OWN_OUTPUT)),
             lambda: self._file_that_goes(frozen),
         )
-        _, placing = side_by_side(
+        _, placement = side_by_side(
             lambda: self._git.run("read-tree", "--reset", "-u", frozen.commit),
-            lambda: Placing(self._workspace, self._listing_for(frozen)),
+            lambda: Placement(self._workspace, self._listing_for(frozen)),
         )
         untracked, index = side_by_side(
             lambda: self._git.entries("ls-files", "--others", "--directory", "-z"),
             lambda: "\0" + self._git.text("ls-files", "-z", "--stage"),
         )
         links = self._move_links(_LINK_ENTRY.findall(index))
-        kept = self._sort_leftovers(untracked, placing, frozen, is_all_stale=bool(gone))
+        kept = self._sort_leftovers(untracked, placement, frozen, is_all_stale=bool(gone))
         # Other source may track what the user's ignores.
         tracked = [name for name in self._snapshot.inputs if f"\t{name}\0" in index or f"\t{name}/" in index]
-        if touched := placing.place(
+        if touched := placement.place(
             self._copies, [*kept, *tracked], self._other_checkouts.moved_link, self._make_room
         ):
             self._git.run("update-index", "--info-only", "-z", "--stdin", input=terminated(touched))
         written_at = time.time()
         side_by_side(
-            lambda: jobs_git.fill(self._workspace.index, links), lambda: self._lend(placing.names, tracked)
+            lambda: jobs_git.fill(self._workspace.index, links),
+            lambda: self._copy_packages(placement.names, tracked),
         )
         self._make_links(linked)
         self._request.in_workspace(self._path).cwd.mkdir(parents=True, exist_ok=True)
@@ -143,7 +145,7 @@ class SnapshotCheckout:
     def _only_ignored(self, names: list[str]) -> list[str]:
         """Deletes the others."""
         if names:
-            where = [f":(literal){name}" for name in names] * (len(names) <= MOST_PATHSPECS)
+            where = [f":(literal){name}" for name in names] if len(names) <= MOST_PATHSPECS else []
             self._git.run(
                 "-c", f"core.excludesFile={self._path}/.git/info/exclude", "clean", "-ffdq", "--", *where
             )
@@ -164,7 +166,7 @@ class SnapshotCheckout:
         return moved
 
     def _sort_leftovers(
-        self, untracked: list[str], placing: Placing, frozen: Frozen, *, is_all_stale: bool
+        self, untracked: list[str], placement: Placement, frozen: Frozen, *, is_all_stale: bool
     ) -> list[str]:
         """Returns the paths at which the work of an awaited run comes before the checkout's files."""
         request, here = self._request, self._request.in_workspace(self._path)
@@ -175,21 +177,21 @@ class SnapshotCheckout:
         awaited = [run.id for run in awaited_by(Store(request.settings.state_dir), request)]
         tools = read_ahead(request.command, here.cwd).tools
         leftovers = Leftovers(
-            self._workspace, Comer(key, self._workspace.user() or "", awaited, tools, placing.names)
+            self._workspace, NextJob(key, self._workspace.user() or "", awaited, tools, placement.names)
         )
-        exempt = {name for name in self._snapshot.inputs if name not in placing.names}
+        exempt = {name for name in self._snapshot.inputs if name not in placement.names}
         if not is_all_stale:
             caches = (cache for cache in here.settings.caches if cache.is_relative_to(self._path))
             exempt |= {OWN_OUTPUT, *(str(cache.relative_to(self._path)) for cache in caches)}
-        found = [*left_among(untracked, self._path, placing.intact | exempt, placing.folders - exempt)]
+        found = [*left_among(untracked, self._path, placement.intact | exempt, placement.folders - exempt)]
         found = self._only_ignored(found)
         if is_all_stale:
             leftovers.forget_all(found)
         leftovers.set_aside([] if is_all_stale else found)
-        placing.remove_unwanted()
-        return leftovers.bring_back(placing.intact)
+        placement.remove_unwanted()
+        return leftovers.bring_back(placement.intact)
 
-    def _lend(self, copied: Collection[str], tracked: Collection[str]) -> None:
+    def _copy_packages(self, copied: Collection[str], tracked: Collection[str]) -> None:
         """Each time, since the last job may have spoilt them. Without the checkout, they stay as they are."""
         checkout = self._request.checkout
         names = [name for name in self._snapshot.inputs if name not in copied and name not in tracked]
@@ -199,10 +201,10 @@ class SnapshotCheckout:
                 and (checkout / name).exists()
                 and copy.parent.is_dir()
             ):
-                lend(checkout / name, copy, self._other_checkouts, self._make_room)
-        for original, own in self._other_checkouts.lent_environments.items():
+                copy_packages(checkout / name, copy, self._other_checkouts, self._make_room)
+        for original, own in self._other_checkouts.own_environments.items():
             if is_virtual_environment(original):
-                lend(original, own, self._other_checkouts, self._make_room)
+                copy_packages(original, own, self._other_checkouts, self._make_room)
 
     def _make_room(self, needed: int) -> None:
         if needed:
@@ -229,9 +231,6 @@ class SnapshotCheckout:
     def _is_inside(self, path: Path) -> bool:
         """Not reached through a link, which could lead into the user's checkout."""
         return os.path.realpath(path.parent) == str(path.parent)
-
-
-_LONGEST_WAIT = 1 + 2 * CLOCK_GRAIN
 
 
 def wait_for_a_later_second(paths: Iterable[Path]) -> None:

@@ -141,7 +141,8 @@ class Inquiry:
         for test, there in answers.items():
             is_old = _is_bad(there) and fail_alike(there, test)
             self._note(test, kind=CauseKind.OLD if is_old else CauseKind.NEW)
-            new += [test] * (not is_old)
+            if not is_old:
+                new.append(test)
         known: dict[Result, dict[int, bool | None]] = {test: {} for test in new}  # by the commit's place
         for test in new:
             self._note_commit(test, known[test])

@@ -100,7 +100,7 @@ def _said_by(test: Result) -> str:
     return "\n".join([test.message, *(errors or [trace])])[:SEARCHED_TEXT]
 
 
-class Attempt(NamedTuple):
+class MutantRound(NamedTuple):
     """What one round has made of a mutant."""
 
     round: Round  # with the tests that went red
@@ -108,11 +108,11 @@ class Attempt(NamedTuple):
     assertion: str = ""  # what went red
 
 
-def attempt_of(mutant: Mutant, own: Played, played: Played) -> Attempt:
+def attempt_of(mutant: Mutant, own: Played, played: Played) -> MutantRound:
     """`own` is a round on the run's own source, which has passed."""
     ending = played.ending
     if ending.was_stopped:
-        return Attempt(played.round, ending.message.rstrip("."))
+        return MutantRound(played.round, ending.message.rstrip("."))
     before, after = aligned([own.table, believed(played.table, ending)])
     unbuilt = _UNRESOLVED if mutant.is_old_code else _NOT_PARSED
     broken = [test for key, test in (after.failed | after.crashed).items() if key in before.passed]
@@ -124,13 +124,13 @@ def attempt_of(mutant: Mutant, own: Played, played: Played) -> Attempt:
         ending=ending._replace(failures=(*map(describe, red[:1]), *others)),
     )
     if ending.verdict is Verdict.PASS:
-        return Attempt(with_red, f"the job still passes {mutant.when}")
+        return MutantRound(with_red, f"the job still passes {mutant.when}")
     if not played.is_evidence or ending.job.status in (Exit.NOT_EXECUTABLE, Exit.NOT_FOUND):
         why = ending.doubts[0].cause if ending.doubts else ending.message.rstrip(".")
-        return Attempt(with_red, f"the job does not pass {mutant.when}, but {why}")
+        return MutantRound(with_red, f"the job does not pass {mutant.when}, but {why}")
     if red:
-        return Attempt(with_red, _objection_to_tests(mutant, red), red[0].message)
-    return Attempt(
+        return MutantRound(with_red, _objection_to_tests(mutant, red), red[0].message)
+    return MutantRound(
         with_red, _objection_without_a_red_test(mutant, own, played.round), played.round.matched_line or ""
     )
 
@@ -166,7 +166,7 @@ def _objection_without_a_red_test(mutant: Mutant, own: Played, failed: Round) ->
     )
 
 
-def trial_of(mutant: Mutant, attempts: Sequence[Attempt], repeat: int) -> Trial:
+def trial_of(mutant: Mutant, attempts: Sequence[MutantRound], repeat: int) -> Trial:
     red_rounds = sum(not one.objection for one in attempts)
     red = sorted({test for one in attempts if one.round.proof for test in one.round.proof.red})
     assertion = next(filter(None, (one.assertion for one in attempts)), "")

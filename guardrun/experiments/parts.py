@@ -107,13 +107,13 @@ def _as_it_got_stuck(whole: Ending, own: Sequence[Ending]) -> Ending:
 
 
 def describe(record: Record) -> Words:
-    details = [
-        ("Parts", f"In {part_name(one.run, one.round)}: {one.tests.in_words()}")
-        for one in sorted(
-            record.parts, key=lambda one: not failures_in(one.tests) and len(record.parts) > SHOWN_PARTS
-        )[:SHOWN_PARTS]
-    ]
-    details += [("Parts", f"and {len(record.parts) - SHOWN_PARTS} more")] * (len(record.parts) > SHOWN_PARTS)
+    parts = record.parts
+    if len(parts) > SHOWN_PARTS:
+        parts = tuple(sorted(parts, key=lambda one: not failures_in(one.tests)))
+    lines = [f"In {part_name(one.run, one.round)}: {one.tests.in_words()}" for one in parts[:SHOWN_PARTS]]
+    if hidden := parts[SHOWN_PARTS:]:
+        lines.append(f"and {len(hidden)} more")
+    details = [("Parts", line) for line in lines]
     return Words(tags=[f"in {counted(len(record.parts), 'part')}"], details=details)
 
 

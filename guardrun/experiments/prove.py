@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from guardrun.experiments.mutants import NAMED_TESTS, Attempt, Mutant, attempt_of, trial_of
+from guardrun.experiments.mutants import NAMED_TESTS, Mutant, MutantRound, attempt_of, trial_of
 from guardrun.experiments.steps import (
     Asked,
     Conclusion,
@@ -120,7 +120,7 @@ class Prove(NamedTuple):
         ending = cut_short(played, breach).ending if breach else self._ending(played[-1], trials, attempts)
         return Conclusion(ending, findings, tuple(rounds.values()))
 
-    def _ending(self, last: Played, trials: Sequence[Trial], attempts: Sequence[Attempt]) -> Ending:
+    def _ending(self, last: Played, trials: Sequence[Trial], attempts: Sequence[MutantRound]) -> Ending:
         """`last` is a round on the run's own source."""
         unproved = [one.round for one in attempts if one.objection]
         if _has_passed(last) and not unproved:
@@ -131,7 +131,9 @@ class Prove(NamedTuple):
         if deciding.ending.was_stopped:
             return deciding.ending._replace(message=f"Round {deciding.number}: {deciding.message}")
         remarks = [
-            f"{trial.name}: " * (len(trials) > 1) + trial.remark for trial in trials if not trial.proved
+            f"{trial.name}: {trial.remark}" if len(trials) > 1 else trial.remark
+            for trial in trials
+            if not trial.proved
         ]
         where = "with the files restored" if trials else "on your source"
         cause = "; ".join(remarks[:NAMED_TESTS]) or f"the job does not pass {where}. {last.ending.message}"
@@ -148,7 +150,7 @@ class Prove(NamedTuple):
         return ending._replace(exit_code=Exit.FAILED, message=f"Not proved: {cause}.")
 
     def _what_went_red(self, trials: Sequence[Trial]) -> str:
-        always = f" in each of {self.repeat:,} rounds" * (self.repeat > 1)
+        always = f" in each of {self.repeat:,} rounds" if self.repeat > 1 else ""
         if len(trials) > 1:
             return f"it goes red on all {len(trials):,} mutants{always}"
         return self.mutants[0].what_went_red(trials[0].red) + always
@@ -158,7 +160,7 @@ def _has_passed(played: Played) -> bool:
     return played.ending.verdict is Verdict.PASS
 
 
-def _unless_cold(trial: Trial, attempts: Sequence[Attempt]) -> Trial:
+def _unless_cold(trial: Trial, attempts: Sequence[MutantRound]) -> Trial:
     """For a proof whose own source has not passed in a cold workspace."""
     if not trial.proved or not any(one.round.cold for one in attempts):
         return trial

@@ -35,8 +35,7 @@ class Repeat(NamedTuple):
 
     def conclude(self, played: Sequence[Played], breach: Breach | None) -> Conclusion:
         ending = cut_short(played, breach).ending if breach else self._deciding([one.round for one in played])
-        # A failure in one round is none the less true for a doubt about another, unless that is about the
-        # source.
+        # Only a doubt about the source reaches beyond its own round.
         doubts = (doubt for one in played for doubt in one.ending.doubts or ())
         return Conclusion(weigh(ending, (doubt for doubt in doubts if doubt.kind.is_about_the_source)))
 

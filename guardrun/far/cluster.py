@@ -18,7 +18,7 @@ from guardrun.executor.remote.messages import VERSION, Address, Order
 from guardrun.executor.remote.target import shell_line
 from guardrun.far.engine import Standing
 from guardrun.far.reporting import final_record
-from guardrun.far.slurm import CLIENT_SECONDS, NAME_PREFIX, Job, JobList, Slurm
+from guardrun.far.slurm import CLIENT_SECONDS, NAME_PREFIX, JobList, Slurm, SlurmJob
 from guardrun.far.spool import open_spool, remove_job, tidy
 from guardrun.host.deadline import Deadline
 from guardrun.model import Breach, Exit, Reason
@@ -130,7 +130,9 @@ class Cluster:
             return self._when_ended_early(standing)
         return standing._replace(waiting_for=None if node else _what_it_waits_for(job_list, job))
 
-    def _when_done(self, standing: Standing, notes: set[str], job_list: JobList, job: Job | None) -> Standing:
+    def _when_done(
+        self, standing: Standing, notes: set[str], job_list: JobList, job: SlurmJob | None
+    ) -> Standing:
         """The controller marks a job before it signals it, so an answer from after the end shows a stop."""
         seen_at = self._first_seen[Note.DONE]
         is_unsettled = job and job.state == "COMPLETING" and time.time() - seen_at < LAST_WORD_SECONDS
@@ -151,7 +153,7 @@ class Cluster:
             is_over=True, interruption=interruption, may_have_run=has_run, is_known_gone=not has_run
         )
 
-    def _ended_early(self, job_list: JobList, job: Job | None, *, has_begun: bool) -> Breach | None:
+    def _ended_early(self, job_list: JobList, job: SlurmJob | None, *, has_begun: bool) -> Breach | None:
         """Why Slurm is done with a job that has not said so itself."""
         if job and job.state in _ENDED:
             if has_begun:
@@ -202,14 +204,14 @@ class Cluster:
         tidy(self.store, self._environment)
 
 
-def _the_job(namesakes: list[Job], own_id: str) -> Job | None:
+def _the_job(namesakes: list[SlurmJob], own_id: str) -> SlurmJob | None:
     """One submission can become two jobs. The one that counts has the claim, or may still take it."""
     if own_id:
         return next((job for job in namesakes if job.id == own_id), None)
     return min(namesakes, key=lambda job: job.state in (*_ENDED, *_INTERRUPTED), default=None)
 
 
-def _interruption(job: Job) -> Breach:
+def _interruption(job: SlurmJob) -> Breach:
     if job.state == "TIMEOUT":
         cause = f"Slurm ended job {job.id} at its time limit"
         return Breach(Reason.TIMEOUT, cause, "Check --time in slurm_args", Exit.OUT_OF_TIME)
@@ -218,7 +220,7 @@ def _interruption(job: Job) -> Breach:
     return lost(f"Slurm ended job {job.id} as {job.state}")
 
 
-def _what_it_waits_for(job_list: JobList, job: Job | None) -> str | None:
+def _what_it_waits_for(job_list: JobList, job: SlurmJob | None) -> str | None:
     if job_list.problem:
         return f"Slurm's controller does not answer ({job_list.problem})"
     if job and job.state == "PENDING":

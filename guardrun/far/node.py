@@ -94,7 +94,7 @@ def _borrow_source(context: Context, spool: Store, order: Order) -> None:
     )
     with own.writing(BORROW_SECONDS):
         own.prepare(object_format_of(snapshot.tested.commit))
-        shared.lend_to(own.path)
+        shared.share_with(own.path)
 
 
 def _must_stop(folder: JobFolder, signals: SignalPipe) -> bool:

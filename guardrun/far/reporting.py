@@ -4,16 +4,18 @@ import time
 from contextlib import suppress
 
 from guardrun.errors import Refusal
-from guardrun.executor.remote.messages import PIECE_BYTES, FarResult, Progress, Readings
+from guardrun.executor.remote.messages import PIECE_BYTES, FarProgress, FarResult, Readings
 from guardrun.far.engine import Standing
 from guardrun.model import Outcome, Record, epoch
 from guardrun.store import log
 from guardrun.store.run import LiveStatus, Run
 
 
-def progress_of(standing: Standing, cursor: int) -> tuple[Progress, bytes]:
+def progress_of(standing: Standing, cursor: int) -> tuple[FarProgress, bytes]:
     """`standing` was taken first, so a run that is over has no output still to come."""
-    progress = Progress(cursor, standing.is_over, standing.host, None, standing.job_id, standing.waiting_for)
+    progress = FarProgress(
+        cursor, standing.is_over, standing.host, None, standing.job_id, standing.waiting_for
+    )
     if (run := standing.run) is None:
         return progress, b""
     offset, output = _output(run, cursor)

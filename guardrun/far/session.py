@@ -11,10 +11,10 @@ from guardrun.executor.remote.messages import (
     PIECE_BYTES,
     Address,
     Errand,
+    FarProgress,
     FarResult,
     History,
     Order,
-    Progress,
 )
 from guardrun.executor.remote.wire import Disconnected, Message, Wire
 from guardrun.far.engine import Engine, Standing
@@ -63,7 +63,7 @@ class _Session:
         self._opened: Engine | None = None
         self._delivery: Delivery | None = None
         self._standing = Standing()
-        self._told: Progress | None = None
+        self._told: FarProgress | None = None
         self._bundle: bundle.Outgoing | None = None
 
     def answer(self, message: Message) -> Answer:
@@ -126,7 +126,7 @@ class _Session:
             if wait_readable([0], self._pause(progress)):  # the connection has been closed
                 return progress, output
 
-    def _pause(self, progress: Progress) -> float:
+    def _pause(self, progress: FarProgress) -> float:
         """Short at first, for the sake of short jobs."""
         is_young = not progress.waiting_for and (progress.seconds_since_start or 0) < 2
         return self._engine.look_seconds * (1 if is_young else 4)

@@ -23,7 +23,7 @@ _STEERING = ("SBATCH_", "SQUEUE_", "SCANCEL_", "SINFO_", "SLURM_")
 _TO_FIND_THE_CONTROLLER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 
 
-class Job(NamedTuple):
+class SlurmJob(NamedTuple):
     id: str
     name: str
     state: str
@@ -35,7 +35,7 @@ class JobList(NamedTuple):
 
     asked_at: float = 0
     answered_at: float = 0
-    jobs: tuple[Job, ...] = ()
+    jobs: tuple[SlurmJob, ...] = ()
     problem: str | None = None  # why the controller gave no answer
 
 
@@ -82,7 +82,7 @@ class Slurm:
         except Refusal as problem:
             return JobList(asked_at, time.time(), problem=str(problem))
         rows = (line.split("|")[:4] for line in listing.splitlines())
-        jobs = (Job(*row) for row in rows if len(row) == 4 and row[1].startswith(NAME_PREFIX))
+        jobs = (SlurmJob(*row) for row in rows if len(row) == 4 and row[1].startswith(NAME_PREFIX))
         return JobList(asked_at, time.time(), tuple(jobs))
 
     def _call(self, *command: str, input: bytes = b"") -> str:

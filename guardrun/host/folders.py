@@ -149,7 +149,8 @@ def last_change(path: Path) -> float:
     """Returns when a file last changed, or any file in a folder, but for its caches."""
     times = [0.0]
     with suppress(OSError):
-        times += [path.stat().st_ctime] * (not path.is_dir())
+        if not path.is_dir():
+            times.append(path.stat().st_ctime)
         for folder in walk(os.path.realpath(path)):
             folder.subfolders[:] = set(folder.subfolders).difference(SCRATCH, [".cache"])
             times.append(max((file.stat(follow_symlinks=False).st_ctime for file in folder.files), default=0))

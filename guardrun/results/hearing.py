@@ -93,8 +93,10 @@ class Hearing:
 
     @property
     def runners(self) -> list[Runner]:
-        unnamed = bool(self._results) and not any(one.heard for one in self._announced.values())
-        return [*self._announced.values(), *[Runner("the project's own", True, True)] * unnamed]
+        announced = [*self._announced.values()]
+        if self._results and not any(one.heard for one in announced):
+            announced.append(Runner("the project's own", True, True))
+        return announced
 
     @property
     def selects(self) -> bool:

@@ -65,7 +65,7 @@ def named_by_setting(request: Request) -> Search:
     """Finds the files that `report` stands for. Exclusions alone leave files out of what `auto` finds."""
     patterns, exclusions = split_patterns(request.settings.report)
     search = Search(request.cwd, exclusions)
-    for pattern in patterns or [AUTO] * bool(exclusions):
+    for pattern in patterns or ([AUTO] if exclusions else []):
         if pattern == AUTO:
             search.matches[pattern] = _add_usual(search, request, AUTO_CPU_SECONDS)
         else:

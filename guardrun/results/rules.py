@@ -198,9 +198,8 @@ def too_few_tests(seen: Observed) -> Doubt | None:
         return None  # another runner may have had the tests
     if heard and heard.is_idle and not seen.number_run:
         return None
-    if (
-        reports.up_to_date or seen.has_cached_tests
-    ) and not request.settings.report:  # the tool has answered from its cache
+    is_from_a_cache = reports.up_to_date or seen.has_cached_tests
+    if is_from_a_cache and not request.settings.report:
         return None
     if seen.is_part or (seen.selection and not seen.selection.is_required):  # it may well have no test
         return None

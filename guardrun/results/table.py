@@ -36,6 +36,10 @@ class Status(IntEnum):
         return self in (Status.planned, Status.cut_off, Status.hung, Status.crashed)
 
     @property
+    def has_failed_an_attempt(self) -> bool:
+        return Status.flaky <= self <= Status.build_failures
+
+    @property
     def is_failure(self) -> bool:
         return Status.flaky < self <= Status.build_failures
 

@@ -91,9 +91,7 @@ def masked_files(run: Run) -> Iterator[tuple[Path, bytes]]:
 
 def _places_of_failures(results: Sequence[Result]) -> list[int]:
     """In the order in which their traces are kept: the worst first."""
-    places = [
-        place for place, one in enumerate(results) if Status.flaky <= one.status <= Status.build_failures
-    ]
+    places = [place for place, one in enumerate(results) if one.status.has_failed_an_attempt]
     return sorted(places, key=lambda place: -results[place].status)[:MOST_TRACED]
 
 
@@ -159,9 +157,7 @@ def _stored_failures(run: Run, number: int) -> tuple[TracedFailure, ...]:
 
 
 def mask_failures(run: Run) -> None:
-    """Masks the stored failures for good, before they go to a machine that does not know this one's
-    secrets.
-    """
+    """Masks them for good, before they go to a machine that does not know this one's secrets."""
     for number in stored_rounds(run) if run.secrets().names else ():
         if (failures := load_failures(run, number)) != _stored_failures(run, number):
             write_file(failures_file(run, number), codec.line(failures))

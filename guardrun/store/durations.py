@@ -1,11 +1,10 @@
 """How long each job's latest rounds took, so that an estimate need open no finished run."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from guardrun import codec
-from guardrun.store.files import names_in, remove, replace_file
+from guardrun.store.files import remove_older_than, replace_file
 from guardrun.store.state import Store
 
 REMEMBERED = 5
@@ -32,7 +31,4 @@ def remember(store: Store, job_signature: str, seconds: float) -> None:
 
 
 def forget_old(store: Store) -> None:
-    for path in (_file(store, name) for name in names_in(store / "durations")):
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > FORGOTTEN_AFTER:
-                remove(path)
+    remove_older_than(FORGOTTEN_AFTER, store / "durations")

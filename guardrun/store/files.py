@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import struct
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -99,6 +100,13 @@ def names_in(folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def remove_older_than(seconds: float, folder: Path) -> None:
+    for name in names_in(folder):
+        with suppress(OSError):
+            if time.time() - (folder / name).stat().st_mtime > seconds:
+                (folder / name).unlink()
 
 
 def _whole_file(kind: int) -> bytes:

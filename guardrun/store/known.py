@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from guardrun.config.variables import fingerprint_of
 from guardrun.model import Record, Verdict, epoch
-from guardrun.store.files import names_in, remove, write_all
+from guardrun.store.files import remove_older_than, write_all
 from guardrun.store.request import JobKey, Request
 from guardrun.store.run import Run
 from guardrun.store.source_history import read_history
@@ -20,7 +19,7 @@ LARGEST_FILE = 1 << 20  # the one before it is kept too
 FORGOTTEN_AFTER = 90 * 86400
 
 
-class Known(NamedTuple):
+class PastRun(NamedTuple):
     run: str
     verdict: str
     began: float
@@ -43,7 +42,9 @@ def note_finished(store: Store, run: Run, request: Request, record: Record) -> N
     counts = is_whole and record.verdict is not Verdict.NONE and not request.goes_by_exit_code
     files = state.files if state and counts and not request.settings.allow_changes else ""
     period = epoch(record.started_at), epoch(record.finished_at)
-    known = Known(run.id, record.verdict, *period, files, state.outputs if state else (), request.environment)
+    known = PastRun(
+        run.id, record.verdict, *period, files, state.outputs if state else (), request.environment
+    )
     with suppress(OSError):
         (path := _file(store, request.checkout, request.job_key)).parent.mkdir(0o700, exist_ok=True)
         with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab", 0) as file:
@@ -52,21 +53,18 @@ def note_finished(store: Store, run: Run, request: Request, record: Record) -> N
                 path.replace(f"{path}.1")
 
 
-def runs_of(store: Store, checkout: Path, job: JobKey) -> list[Known]:
+def runs_of(store: Store, checkout: Path, job: JobKey) -> list[PastRun]:
     """The oldest comes first."""
     found, path = [], _file(store, checkout, job)
     for one in (Path(f"{path}.1"), path):
         with suppress(FileNotFoundError):
             for line in one.read_text(errors="replace").split("\n")[1:]:
                 try:
-                    found.append(Known(*json.loads(line)))
+                    found.append(PastRun(*json.loads(line)))
                 except (ValueError, TypeError):  # a crash has cut it short
                     continue
     return found
 
 
 def forget_old(store: Store) -> None:
-    for path in (store / "known" / name for name in names_in(store / "known")):
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > FORGOTTEN_AFTER:
-                remove(path)
+    remove_older_than(FORGOTTEN_AFTER, store / "known")

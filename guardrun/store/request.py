@@ -59,9 +59,7 @@ class JobKey(NamedTuple):
 
     @property
     def suite(self) -> "JobKey":
-        """What it has in common with the jobs that have the same tests, wherever they run and in what
-        parts.
-        """
+        """Equal for jobs that have the same tests, wherever they run and in whatever parts."""
         return JobKey(self.command, self.directory)
 
     @property

@@ -130,7 +130,7 @@ def all_workspaces(store: Store) -> list[Workspace]:
 
 
 def environments_beside(workspace: Path) -> Path:
-    """For the virtual environments that it is lent from outside the checkout."""
+    """Holds its copies of the virtual environments that lie outside the checkout."""
     return workspace.parent / _NOTES / "environments"
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from guardrun.ending import housekeeping
 from guardrun.errors import Refusal, explain
-from guardrun.executor.local.keeping import end_idle_daemons
+from guardrun.executor.local.build_daemon import end_idle_daemons
 from guardrun.executor.local.sources import read_while_waiting
 from guardrun.executor.local.supervision import Supervision
 from guardrun.host import disk, moments

@@ -13,8 +13,8 @@ from guardrun.ending.finish import finish, wind_up
 from guardrun.ending.recovery import lost, take_over
 from guardrun.errors import REFUSED, Refusal, explain
 from guardrun.executor.local.announcer import Announcer
+from guardrun.executor.local.build_daemon import become_minder
 from guardrun.executor.local.channel import Channel, Message
-from guardrun.executor.local.keeping import become_minder
 from guardrun.executor.local.output import SHORTEST_FLUSH, Output
 from guardrun.executor.local.resources import Resources
 from guardrun.executor.local.stop import stop_signal, stop_tree

@@ -65,7 +65,7 @@ class _Supervisor:
 
     @property
     def to_mind(self) -> DaemonPlace | None:
-        return self._supervision.keeping.to_mind
+        return self._supervision.build_daemon.to_mind
 
     async def run(self) -> None:
         self._supervision = supervision = Supervision(self._resources, self._channel)

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
@@ -32,9 +32,14 @@ def with_previous(words: Sequence[str]) -> Iterator[tuple[str, str]]:
     return pairwise(("", *words))
 
 
+def with_values_apart(words: Iterable[str]) -> list[str]:
+    """Makes two words of each `--flag=VALUE`."""
+    return [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+
+
 def words_of(command: Sequence[str]) -> Iterator[str]:
     """With the words of a script that is given to a shell's -c."""
-    for before, word in pairwise(("", *command)):
+    for before, word in with_previous(command):
         is_script = before.startswith("-") and not before.startswith("--") and before.endswith("c")
         if is_script:
             lexer = shlex.shlex(word, posix=True, punctuation_chars=True)

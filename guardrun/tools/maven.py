@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from guardrun.tools.commands import operands
+from guardrun.tools.commands import operands, with_values_apart
 from guardrun.tools.junit import agent_option, jvm_method, report_of
 from guardrun.tools.tool import Probing, Setup, Tool, Wanted, beside
 
@@ -87,9 +87,7 @@ class Maven(Tool):
         return f"Run verify in place of {goals[0]}" if goals else None
 
     def takes_other_code(self, arguments: Sequence[str], cwd: Path) -> tuple[str, str] | None:
-        words = [
-            part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])
-        ]
+        words = with_values_apart(arguments)
         lists = [names for option, names in pairwise(words) if option in ("-pl", "--projects")]
         chosen = [name for names in lists for name in names.split(",")]
         if not chosen or {"-am", "--also-make"}.intersection(arguments):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun.tools import all_tools
-from guardrun.tools.commands import tools_in, words_of
+from guardrun.tools.commands import tools_in, with_values_apart, words_of
 
 LEVELS_BETWEEN_MODULES = 3
 _JUNIT_OPTIONS = (
@@ -51,7 +51,7 @@ def surely_written_by(command: Sequence[str]) -> list[str]:
 
 
 def _named_files(command: Sequence[str]) -> list[str]:
-    words = [part for word in words_of(command) for part in _option_and_value(word)]
+    words = with_values_apart(words_of(command))
     files, pairs = [], [*pairwise(words)]
     for option, value in pairs:
         if option == "--output-junit":  # ctest's, which takes it from there
@@ -66,10 +66,6 @@ def how_to_ask_for_a_report(command: Sequence[str]) -> str | None:
     if named_by_command(command):
         return None
     return next((tool.how_to_get_a_report for tool in tools_in(command) if tool.how_to_get_a_report), None)
-
-
-def _option_and_value(word: str) -> list[str]:
-    return word.split("=", 1) if word.startswith("--") else [word]
 
 
 def in_usual_folders(root: Path, cpu_seconds: float, written_since: float = -inf) -> Discovered:

@@ -9,7 +9,7 @@ from guardrun.model import Runner
 from guardrun.tools import tool_called
 from guardrun.tools.junit import JAR
 from guardrun.tools.probing import SOURCES, asks_whether_set
-from guardrun.tools.scripts import Reading
+from guardrun.tools.scripts import Lookahead
 
 _RUNS_NO_TESTS = {
     "echo",
@@ -28,7 +28,7 @@ _RUNS_NO_TESTS = {
 _ONLY_ASKS = {"--version", "--help"}
 
 
-class Known(NamedTuple):
+class KnownRunner(NamedTuple):
     call: str  # a pattern for its words
     name: str
     way_in: str = ""  # the variable that brings its probe
@@ -38,27 +38,27 @@ class Known(NamedTuple):
 
 _ON_THE_JVM = ("JUnit", "TestNG")
 _KNOWN = (
-    Known(r"py\.?test", "pytest", "PYTHONPATH"),
-    Known(r"-m unittest|(manage\.py|django-admin|-m django) test", "unittest", "PYTHONPATH"),
-    Known(r"mvn[wd]?", "Maven", "MAVEN_OPTS", _ON_THE_JVM),
-    Known(r"gradlew?", "Gradle", "GRADLE_OPTS", _ON_THE_JVM),
-    Known(r"cargo", "cargo", "CARGO_TARGET_*_RUNNER", ("nextest",)),
-    Known(r"go|gotestsum", "go", "GOFLAGS"),
-    Known(r"node", "node", "NODE_OPTIONS"),
-    Known(r"jest", "jest", "NODE_OPTIONS"),
-    Known(r"vitest", "vitest", "NODE_OPTIONS"),
-    Known(r"_?mocha", "mocha", report="--reporter xunit --reporter-option output=FILE.xml"),
-    Known(r"ava", "ava", report="--tap, through a converter such as tap-xunit"),
-    Known(r"bats", "bats", report="--report-formatter junit"),
-    Known(r"ctest", "ctest", report="--output-junit FILE.xml"),
+    KnownRunner(r"py\.?test", "pytest", "PYTHONPATH"),
+    KnownRunner(r"-m unittest|(manage\.py|django-admin|-m django) test", "unittest", "PYTHONPATH"),
+    KnownRunner(r"mvn[wd]?", "Maven", "MAVEN_OPTS", _ON_THE_JVM),
+    KnownRunner(r"gradlew?", "Gradle", "GRADLE_OPTS", _ON_THE_JVM),
+    KnownRunner(r"cargo", "cargo", "CARGO_TARGET_*_RUNNER", ("nextest",)),
+    KnownRunner(r"go|gotestsum", "go", "GOFLAGS"),
+    KnownRunner(r"node", "node", "NODE_OPTIONS"),
+    KnownRunner(r"jest", "jest", "NODE_OPTIONS"),
+    KnownRunner(r"vitest", "vitest", "NODE_OPTIONS"),
+    KnownRunner(r"_?mocha", "mocha", report="--reporter xunit --reporter-option output=FILE.xml"),
+    KnownRunner(r"ava", "ava", report="--tap, through a converter such as tap-xunit"),
+    KnownRunner(r"bats", "bats", report="--report-formatter junit"),
+    KnownRunner(r"ctest", "ctest", report="--output-junit FILE.xml"),
 )
 
 
-def expected_in(reading: Reading) -> list[Known]:
-    return [*dict.fromkeys(known for call in reading.calls for known in _started_by(call))]
+def expected_in(ahead: Lookahead) -> list[KnownRunner]:
+    return [*dict.fromkeys(known for call in ahead.calls for known in _started_by(call))]
 
 
-def _started_by(call: Sequence[str]) -> Iterator[Known]:
+def _started_by(call: Sequence[str]) -> Iterator[KnownRunner]:
     words = [os.path.basename(word) for word in call]
     if (not _RUNS_NO_TESTS.isdisjoint(words[:4]) and not {"mvn", "mvnw"} & {*words}) or _ONLY_ASKS & {*words}:
         return
@@ -72,27 +72,27 @@ def _started_by(call: Sequence[str]) -> Iterator[Known]:
 
 
 def runners_of(
-    told: Sequence[Runner], reading: Reading, callers: Mapping[str, str], *, probes: bool
+    told: Sequence[Runner], ahead: Lookahead, callers: Mapping[str, str], *, probes: bool
 ) -> tuple[Runner, ...]:
     """Returns those that have told of themselves, and then the others that were expected."""
-    advice = {one.name: _why_unheard(one, reading, callers, probes) for one in _KNOWN if one.report}
+    advice = {one.name: _why_unheard(one, ahead, callers, probes) for one in _KNOWN if one.report}
     names = {one.name for one in told}
     return (
         *(one._replace(why=advice.get(one.name, one.why)) if one.why else one for one in told),
         *(
-            Runner(one.name, False, why=_why_unheard(one, reading, callers, probes))
-            for one in expected_in(reading)
+            Runner(one.name, False, why=_why_unheard(one, ahead, callers, probes))
+            for one in expected_in(ahead)
             if names.isdisjoint((one.name, *one.also))
         ),
     )
 
 
-def _why_unheard(known: Known, reading: Reading, callers: Mapping[str, str], probes: bool) -> str:
+def _why_unheard(known: KnownRunner, ahead: Lookahead, callers: Mapping[str, str], probes: bool) -> str:
     if known.report:
         return f"it has no probe, and writes a report with {known.report}"
     if not probes:
         return "probes are off, or the path of state_dir cannot hold them"
-    if not callers.get(known.way_in) and asks_whether_set(reading.text, known.way_in):
+    if not callers.get(known.way_in) and asks_whether_set(ahead.text, known.way_in):
         return f"a script gives {known.way_in} a default, which the probe would have displaced"
     if known.also == _ON_THE_JVM and not (SOURCES / JAR).exists():
         return "guardrun was installed without a JDK"

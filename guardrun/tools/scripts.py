@@ -27,7 +27,7 @@ _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "run-s", "run-p", "npm-run-all")
 _RULE = regex(r"(?m)^([^\s:=#][^:=#\n]*)::?(?!=)(.*(?:\n[ \t].*)*)")
 
 
-class Reading(NamedTuple):
+class Lookahead(NamedTuple):
     calls: tuple[tuple[str, ...], ...]  # the words of each simple command
     text: str  # all of the command and of its scripts
 
@@ -48,7 +48,7 @@ class Reading(NamedTuple):
 
 
 @lru_cache(16)
-def read_ahead(command: tuple[str, ...], cwd: Path) -> Reading:
+def read_ahead(command: tuple[str, ...], cwd: Path) -> Lookahead:
     whole: dict[str, None] = {}
     calls: list[tuple[str, ...]] = []
     scripts = [(" ".join(command), cwd)]
@@ -60,7 +60,7 @@ def read_ahead(command: tuple[str, ...], cwd: Path) -> Reading:
                 if (part, home) not in scripts and len(scripts) <= MOST_SCRIPTS:
                     scripts.append((part, home))
                     whole[text] = None
-    return Reading(tuple(calls), "\n".join([" ".join(command), *whole]))
+    return Lookahead(tuple(calls), "\n".join([" ".join(command), *whole]))
 
 
 def _scripts_of(call: Sequence[str], cwd: Path, folder: Path) -> Iterator[tuple[str, str, Path]]:

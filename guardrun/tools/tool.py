@@ -83,9 +83,7 @@ class Tool:
     how_to_get_a_report = ""
     cached_output = ""  # a pattern for what it prints in place of running tests whose results it has
     how_to_run_again = ""  # tests that it takes to be up to date
-    usage_error = (
-        ""  # a pattern for what it prints when it is called wrongly; its first group is the complaint
-    )
+    usage_error = ""  # a pattern for what it prints on a wrong call; group 1 is the complaint
 
     def setup_in(self, checkout: Path) -> Setup | None:
         """None if the checkout does not use this tool."""

@@ -29,6 +29,8 @@ _REMARK_BYTES = 150
 _MESSAGE_BYTES = 700
 TAIL_LINES = 60
 DIFFERENCE_LINES = 4
+LINE_BYTES = 300
+_PREFIX_BYTES = len("guardrun: \n")
 
 
 class Clues(NamedTuple):
@@ -75,10 +77,6 @@ def _telling_output(run: Run, record: Record) -> tuple[str, ...]:
         return tuple(last_output(run, TAIL_LINES))
     except OSError:
         return ()
-
-
-LINE_BYTES = 300
-_PREFIX_BYTES = len("guardrun: \n")
 
 
 class Budget:

@@ -63,9 +63,9 @@ def facts_of(record: Record) -> Facts:
         hung=_hung(record),
         cut_off=[test for test in record.cut_off if test not in hung],
         summary=[line for words in found for line in words.summary],
-        notes=[*dict.fromkeys((*record.notes, *[UNCONFIRMED_STOP] * is_unconfirmed))],
+        notes=[*dict.fromkeys((*record.notes, *([UNCONFIRMED_STOP] if is_unconfirmed else [])))],
         processes=[*_processes(record)],
-        going_on=[going_on] * record.can_continue,
+        going_on=[going_on] if record.can_continue else [],
         details=[*_source(record), *(one for words in found for one in words.details), *_test_files(record)],
     )
 

@@ -10,6 +10,7 @@ from guardrun.store.run import Run
 from guardrun.views.text import without_colours
 
 FEWEST_GROUPED = 3
+SEARCHED_LINES = 200
 
 Beneath = Callable[[Failure], Sequence[str]]  # gives the lines that follow a failure's own
 
@@ -112,16 +113,13 @@ def _details(failure: Failure) -> str:
 
 
 def whole_failure_lines(found: Iterable[tuple[int | None, Failure, Sequence[str]]]) -> list[str]:
-    """For what `api.tests.failures_of` returns."""
+    """For what `api.failures.failures_of` returns."""
     lines: list[str] = []
     for number, failure, traces in found:
         lines += ["", _failure_line(failure.test, failure, [number] if number else [])]
         for trace in traces or ["Its report has no trace, or none was kept."]:
             lines += ["", *trace.splitlines()]
     return [without_colours(line) for line in lines[1:]]
-
-
-SEARCHED_LINES = 200
 
 
 def last_output(run: Run, most: int) -> list[str]:

@@ -72,9 +72,11 @@ class Told(Teller):
 def output(data):
     """Of Go's and Rust's test programs."""
     told = Told()
-    rust = libtest.Output(told, "shop/src/lib.rs", "shop")
+    rust = libtest.LibtestOutput(told, "shop/src/lib.rs", "shop")
     rust.pending = dict.fromkeys(rust.plan(["tests::adds", "tests::breaks"]))
-    readers = [go.Output(told, "shop", is_marked=is_marked, is_quiet=False) for is_marked in (True, False)]
+    readers = [
+        go.VerboseOutput(told, "shop", is_marked=is_marked, is_quiet=False) for is_marked in (True, False)
+    ]
     for reader in (*readers, rust, doctests.DoctestOutput(told, "shop", "shop")):
         for line in data.splitlines(keepends=True):
             reader.read(line)

@@ -56,11 +56,12 @@ def guarded(command: Command, calls: Sequence[Call], suites: Suites, *, may_subm
     prefix = _sorted_wrappers(wrappers, suites)
     submits = may_submit and _can_be_submitted(command, prefix)
 
+    tool = tool_called(calls[-1].name)
     words = [
         *map(_written, prefix.outside),
         "guardrun submit" if submits else "guardrun run --brief",
         *prefix.flags,
-        *["--no-lock"] * bool((tool := tool_called(calls[-1].name)) and tool.only_waits(calls[-1].arguments)),
+        *(["--no-lock"] if tool and tool.only_waits(calls[-1].arguments) else []),
         "--",
         *map(_written, prefix.inside),
     ]

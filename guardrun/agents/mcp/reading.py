@@ -8,8 +8,8 @@ from guardrun.agents.mcp.results import OUTPUT_BYTES, SHORT_OUTPUT_BYTES, LogPag
 from guardrun.api import grep, history, logs, status
 from guardrun.api.client import Client
 from guardrun.api.context import Context
+from guardrun.api.failures import failures_of
 from guardrun.api.suites import find_whole
-from guardrun.api.tests import failures_of
 from guardrun.model import Record
 from guardrun.store import batches, log
 from guardrun.store.run import Run

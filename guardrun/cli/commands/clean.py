@@ -2,7 +2,7 @@
 
 import argparse
 
-from guardrun.api.clean import Holdings, clean
+from guardrun.api.clean import LaneFiles, clean
 from guardrun.checkout.caches import Cache, what_was_spared
 from guardrun.cli import flags
 from guardrun.cli.console import emit, emit_json
@@ -42,13 +42,13 @@ def main(arguments: argparse.Namespace) -> int:
     return Exit.FAILED if arguments.apply and any(one.kept_because for one in own.all) else Exit.OK
 
 
-def _one_lane(own: Holdings) -> list[str]:
+def _one_lane(own: LaneFiles) -> list[str]:
     if not own.all:
         return [f"Lane {own.lane} has no caches or workspaces. Name caches with the caches setting."]
     return table((size(one.size), str(one.path), _fate(one)) for one in own.all)
 
 
-def _every_lane(lanes: list[Holdings]) -> list[str]:
+def _every_lane(lanes: list[LaneFiles]) -> list[str]:
     found = [(one, holdings.lane) for holdings in lanes for one in holdings.all if one.exists]
     if not found:
         return ["No lane has caches or workspaces."]

@@ -3,7 +3,7 @@ Exits 0 for a pass, 1 for a failure, and 65 if the reports support neither."""
 
 import argparse
 
-from guardrun.api.tests import count
+from guardrun.api.count import count
 from guardrun.cli import flags
 from guardrun.cli.console import emit_for_reading, emit_json
 from guardrun.cli.context import open_context

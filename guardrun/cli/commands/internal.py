@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
         stand_in(store, store.run(arguments.run))
         return 0
     if arguments.task == "mind":
-        from guardrun.executor.local.keeping import mind
+        from guardrun.executor.local.build_daemon import mind
         from guardrun.store.kept_daemons import DaemonPlace
 
         mind(DaemonPlace(store, arguments.run))

@@ -38,7 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _show_test(context: Context, reference: str, name: str, *, as_json: bool) -> None:
-    from guardrun.api.tests import failures_of
+    from guardrun.api.failures import failures_of
     from guardrun.views.failures import whole_failure_lines
 
     found = failures_of(context, reference, name)

@@ -38,7 +38,7 @@ from guardrun.tools import tool_called
 from guardrun.tools.commands import tool_calls
 from guardrun.tools.probing import can_hold_probes
 from guardrun.tools.runners import runners_of
-from guardrun.tools.scripts import Reading, read_ahead
+from guardrun.tools.scripts import Lookahead, read_ahead
 from guardrun.tools.selection import Selection
 from guardrun.words import uncoloured
 
@@ -88,9 +88,9 @@ def observe(claimed: ClaimedRun, step: Step, selection: Selection | None, witnes
             small_disk=_unless_hung(partial(_small_disk, request), None),
             lacking=_unless_hung(partial(_lacking, request, step), ()),
         )
-    reading = _unless_hung(partial(read_ahead, request.command, request.cwd), Reading((), ""))
+    ahead = _unless_hung(partial(read_ahead, request.command, request.cwd), Lookahead((), ""))
     has_probes = request.settings.probes and can_hold_probes(request.settings.state_dir)
-    runners = runners_of(hearing.runners, reading, claimed.environment, probes=has_probes)
+    runners = runners_of(hearing.runners, ahead, claimed.environment, probes=has_probes)
     return seen._replace(
         runners=runners,
         has_cached_tests=_has_cached_tests(claimed, runners),

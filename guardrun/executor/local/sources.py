@@ -234,7 +234,7 @@ def _check_checkout(
     # Now the job's own output can be told from the untracked files that it was given.
     source = source._replace(untracked=after.source.untracked)
     if not history or not history.started:  # a full disk has refused the note of what they held
-        return SourceCheck(("tracked files",) * has_moved, "during the run", has_moved), source
+        return SourceCheck(("tracked files",) if has_moved else (), "during the run", has_moved), source
     git = _git_in_checkout(claimed)
     changes = history.changed | changes_between(git, history.started, after)
     undone = {

@@ -2,8 +2,8 @@
 
 import threading
 
+from guardrun.executor.local.build_daemon import BuildDaemon
 from guardrun.executor.local.channel import Channel
-from guardrun.executor.local.keeping import Keeping
 from guardrun.executor.local.resources import Resources
 from guardrun.host.loop import Wakeup
 from guardrun.host.reaper import Child
@@ -22,7 +22,7 @@ class Supervision:
         self.keeper = resources.keeper
         self.channel = channel
         self.tree = OwnTree(Ledger(self.claimed.run).record, self.job_cgroup)
-        self.keeping = Keeping(self.claimed, self.tree)
+        self.build_daemon = BuildDaemon(self.claimed, self.tree)
         self.wakeup = Wakeup()  # for the task that leads the run
         self.monitor_wakeup = Wakeup()
         self.hurry = threading.Event()

@@ -145,7 +145,7 @@ class Turn:
     def _make_job(self, step: Step) -> None:
         self._sources.forget_old_results()
         number, selection = len(self._rounds.played) + 1, self._rounds.selection_of(step)
-        for_daemon = self._supervision.keeping.take()
+        for_daemon = self._supervision.build_daemon.take()
         self.monitor.count_from_now()
         self._job = job_of_round(self._claimed, self._sources, step, number, selection, for_daemon)
         request = self._claimed.request
@@ -241,7 +241,7 @@ class Turn:
             supervision.stop(late)
         await execution.journal_ending()
         if claimed.settings.keep_daemon and not claimed.journal.breach:
-            await self._prepared(supervision.keeping.release)
+            await self._prepared(supervision.build_daemon.release)
         await execution.stop(claimed.journal.breach)
         await self._close(step, execution.child.exit)
         return None
@@ -268,9 +268,7 @@ class Turn:
             supervision.stop(_unprepared(f"process {remaining[0].pid} of the last round could not be killed"))
 
     def _let_the_next_start(self) -> None:
-        """After a run's only round, the next run need not wait for git, unless exact_head wants a still
-        checkout.
-        """
+        """The next run need not wait for the last look at the source, unless exact_head is set."""
         claimed = self._claimed
         if claimed.record.source and not claimed.request.has_rounds and not claimed.settings.exact_head:
             remove_private_tmp(claimed)

@@ -25,7 +25,7 @@ class Errand(StrEnum):
     UPLOAD = "upload"  # a piece of a git pack
     UNPACK = "unpack"  # answered with whether the offered history is now whole there
     START = "start"  # an `Order`
-    LOOK = "look"  # a cursor, answered with `Progress` and the output from there on
+    LOOK = "look"  # a cursor, answered with `FarProgress` and the output from there on
     CANCEL = "cancel"
     COLLECT = "collect"  # answered with a `FarResult`
     DOWNLOAD = "download"  # answered with the next piece of the run's files
@@ -83,7 +83,7 @@ class Readings(NamedTuple):
     seconds_left: float
 
 
-class Progress(NamedTuple):
+class FarProgress(NamedTuple):
     """Where the far run is. It comes with the output that begins at `offset`."""
 
     offset: int

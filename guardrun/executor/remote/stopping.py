@@ -6,7 +6,7 @@ from contextlib import suppress
 from guardrun.config.settings import Settings
 from guardrun.executor.remote.connection import Connection
 from guardrun.executor.remote.contact import Contact, OutOfContact
-from guardrun.executor.remote.messages import Errand, FarResult, Progress
+from guardrun.executor.remote.messages import Errand, FarProgress, FarResult
 from guardrun.host.deadline import Deadline
 
 CONTACT_SECONDS = 20
@@ -45,7 +45,7 @@ def stop_far_run(settings: Settings, environment: Mapping[str, str], key: str) -
     def stop(connection: Connection) -> None:
         nonlocal is_confirmed
         connection.tell(Errand.CANCEL)
-        while not connection.ask(Errand.LOOK, Progress, PAST_ANY_OUTPUT)[0].is_over:
+        while not connection.ask(Errand.LOOK, FarProgress, PAST_ANY_OUTPUT)[0].is_over:
             limit.heard()
             check()
         is_confirmed = connection.ask(Errand.COLLECT, FarResult)[0].stop_confirmed

@@ -14,7 +14,7 @@ from guardrun.executor.remote import endings
 from guardrun.executor.remote.connection import Connection, FarRefusal, Unreachable
 from guardrun.executor.remote.contact import Contact, OutOfContact
 from guardrun.executor.remote.endings import FarEnding, cut_short, lost, unavailable
-from guardrun.executor.remote.messages import Errand, FarResult, Progress
+from guardrun.executor.remote.messages import Errand, FarProgress, FarResult
 from guardrun.executor.remote.orders import left_behind, order_for
 from guardrun.executor.remote.sending import send_source
 from guardrun.executor.remote.stopping import GivenUp, StopLimit
@@ -125,12 +125,12 @@ class RemoteTurn:
                 self._supervision.stop(breach)
             self._check()
 
-    def _look(self, connection: Connection) -> tuple[Progress, bytes]:
+    def _look(self, connection: Connection) -> tuple[FarProgress, bytes]:
         if self._supervision.breach and not self._has_sent_cancel:
             self._claimed.events.note("stopping", cause=self._supervision.breach.cause)
             connection.tell(Errand.CANCEL)
             self._has_sent_cancel = True
-        answer = connection.ask(Errand.LOOK, Progress, self._output.cursor)
+        answer = connection.ask(Errand.LOOK, FarProgress, self._output.cursor)
         if isinstance(self._limit, StopLimit):
             self._limit.heard()
         return answer
@@ -176,7 +176,9 @@ class RemoteTurn:
 
     async def _stop_helpers(self) -> None:
         """Whatever ssh has left, such as a proxy command."""
-        stop = Stop(self._supervision.tree, stop_signal(self._settings), 1, linger=False, in_a_hurry=bool)
+        stop = Stop(
+            self._supervision.tree, stop_signal(self._settings), 1, linger=False, in_a_hurry=lambda: False
+        )
         for pause in stop.pauses():
             await asyncio.sleep(pause)
         stopped = stop.result()._replace(signalled=[])

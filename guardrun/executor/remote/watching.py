@@ -8,7 +8,7 @@ from collections.abc import Callable
 from guardrun.executor.local.output import Output
 from guardrun.executor.local.supervision import Supervision
 from guardrun.executor.remote.endings import lost
-from guardrun.executor.remote.messages import Progress
+from guardrun.executor.remote.messages import FarProgress
 from guardrun.executor.remote.wire import TICK_SECONDS
 from guardrun.host.deadline import Deadline
 from guardrun.model import Breach, Remote, Wait, WaitKind, timestamp
@@ -38,7 +38,7 @@ class Watch:
         """Of the job's timeout."""
         return self._job.left if self._job else self._settings.timeout
 
-    def saw(self, progress: Progress) -> None:
+    def saw(self, progress: FarProgress) -> None:
         claimed, before = self._claimed, self._claimed.record
         known = before.remote or Remote(self._settings.on)
         claimed.remote_changed(

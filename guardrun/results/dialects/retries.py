@@ -29,20 +29,20 @@ class Suite:
         self.later_rows: dict[str, list[Result]] = {}
 
 
-class Resolved(NamedTuple):
+class SuiteTests(NamedTuple):
     tests: list[Result]
     ambiguous: list[str]  # the tests that are flaky by one reading, and failed by the other
 
 
-def tests_of_suite(suite: Suite, writer: Writer, repeated_rows: str) -> Resolved:
+def tests_of_suite(suite: Suite, writer: Writer, repeated_rows: str) -> SuiteTests:
     """A suite's tests. `repeated_rows` is the setting of that name."""
     if not suite.later_rows:
-        return Resolved(list(suite.first_rows.values()), [])
+        return SuiteTests(list(suite.first_rows.values()), [])
     groups = list(_groups(suite))
     if writer is Writer.PYTEST:
         groups = [_without_teardowns(rows) for rows in groups]
     if repeated_rows == "tests":
-        return Resolved([row for rows in groups for row in rows], [])
+        return SuiteTests([row for rows in groups for row in rows], [])
 
     is_told = repeated_rows == "retries"
     if writer is Writer.PYTEST:
@@ -54,7 +54,7 @@ def tests_of_suite(suite: Suite, writer: Writer, repeated_rows: str) -> Resolved
         is_sure = is_told
     else:
         return _resolve_by_writer(groups, writer)
-    return Resolved(tests, [] if is_sure else [rows[0].name for rows in groups if _hides_a_failure(rows)])
+    return SuiteTests(tests, [] if is_sure else [rows[0].name for rows in groups if _hides_a_failure(rows)])
 
 
 def _groups(suite: Suite) -> Iterator[list[Result]]:
@@ -95,8 +95,8 @@ def combined(earlier: Result, later: Result) -> Result:
     )
 
 
-def _resolve_by_writer(groups: list[list[Result]], writer: Writer) -> Resolved:
-    resolved = Resolved([], [])
+def _resolve_by_writer(groups: list[list[Result]], writer: Writer) -> SuiteTests:
+    resolved = SuiteTests([], [])
     for rows in groups:
         chains = _attempts(_without_skipped_attempts(rows, writer), writer)
         resolved.tests.extend(reduce(retried, chain) for chain in chains)

@@ -165,7 +165,7 @@ def most_telling(results: Iterable[Result], most: int) -> tuple[Failure, ...]:
     groups: dict[tuple[str, ...], list[Failure]] = {}
     flaky: list[Failure] = []
     # A failed assertion says more than an error, which often comes from the set-up.
-    bad = (result for result in results if Status.flaky <= result.status <= Status.build_failures)
+    bad = (result for result in results if result.status.has_failed_an_attempt)
     for result in sorted(bad, key=lambda result: result.status is Status.errored):
         if result.status.is_failure:
             failure = describe(result)

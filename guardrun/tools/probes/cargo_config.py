@@ -39,9 +39,7 @@ def own_runner(target: str, environment: Mapping[str, str]) -> list[str]:
 
 
 def _configurations(environment: Mapping[str, str]) -> Iterator[tuple[Any, Path]]:
-    """Yields those that may name a runner, the strongest first, each with the folder that its paths start
-    at.
-    """
+    """Yields those that may name a runner, the strongest first, each with the base of its paths."""
     words, cwd = cargo_call()
     words = [
         part for word in words for part in (word.split("=", 1) if word.startswith("--config=") else [word])

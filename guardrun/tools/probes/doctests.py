@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from .libtest import Output, colour_options, is_quiet, is_unheard, listed
+from .libtest import LibtestOutput, colour_options, is_quiet, is_unheard, listed
 from .programs import Program
 from .telling import Teller
 
 
-class DoctestOutput(Output):
+class DoctestOutput(LibtestOutput):
     fixture = None
 
     def _is_expected(self, test: str) -> bool:

@@ -19,9 +19,8 @@ _STEP = re.compile(r"=== (RUN|PAUSE|CONT|NAME|ATTR|ARTIFACTS) *(\S*)")
 _END = re.compile(r"\s*--- (PASS|FAIL|SKIP): (\S+) \((\d+\.\d+)s\)")
 _END_INSIDE = re.compile(_END.pattern.encode() + b"$")
 _LOG = re.compile(rb"    [^\s:]+\.go:\d+: ")
-_NUMBERED = re.compile(
-    r"/([^/]*#\d+|(?i:case|test)?[_#-]?\d+)(/.*)?$"
-)  # a case that is known only by its place
+# A case that is known only by its place
+_NUMBERED = re.compile(r"/([^/]*#\d+|(?i:case|test)?[_#-]?\d+)(/.*)?$")
 _STATUSES = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
 
@@ -47,14 +46,14 @@ def hear(program: Program, teller: Teller) -> int | None:
     teller.tell("runner", "go", more=True, stops=given.get("-test.failfast") == "true")
     package = _import_path(Path.cwd())
     verbosity = given.get("-test.v", "false")
-    output = Output(
+    output = VerboseOutput(
         teller, package, is_marked=verbosity in ("false", "test2json"), is_quiet=verbosity == "false"
     )
     # Before the others, since Go stops reading flags at the first word that is none.
     last = max(
         (place for place, word in enumerate(program.arguments) if word.startswith("-test.")), default=-1
     )
-    added = [*["-test.v=test2json"] * output.is_quiet, *_selecting(teller, package, given)]
+    added = (["-test.v=test2json"] if output.is_quiet else []) + _selecting(teller, package, given)
     arguments = [*program.arguments[: last + 1], *added, *program.arguments[last + 1 :]]
     status = program.run(arguments, output.read, streams=(1, 2), echo=not output.is_quiet)
     if not status:
@@ -148,7 +147,7 @@ def _may_match(pattern: str, name: str) -> bool:
     return True
 
 
-class Output:
+class VerboseOutput:
     """Reads a verbose program's lines. If `is_quiet`, it prints what a quiet one would have."""
 
     def __init__(self, teller: Teller, package: str, *, is_marked: bool, is_quiet: bool) -> None:

@@ -52,7 +52,7 @@ def hear(program: Program, teller: Teller) -> int | None:
     options = without_filters(arguments)
     announce(teller)
     crate = Path(program.path).name.rpartition("-")[0]
-    output = Output(
+    output = LibtestOutput(
         teller, f"{program.environment.get('CARGO_PKG_NAME')}/{_root_file(program) or crate}", crate
     )
     wanted = output.plan(tests)
@@ -117,7 +117,7 @@ def _root_file(program: Program) -> str | None:
     return None
 
 
-class Output:
+class LibtestOutput:
     """Reads libtest's lines. A failure comes at once, and what it has printed only at the end."""
 
     fixture: str | None = ""  # each of its tests stands alone
@@ -220,7 +220,7 @@ def failure_in(trace: str) -> dict[str, str]:
 class Starts:
     """libtest prints no starts. It takes its tests in order, each in a thread that is named after it."""
 
-    def __init__(self, program: Program, output: Output, tests: Sequence[str]) -> None:
+    def __init__(self, program: Program, output: LibtestOutput, tests: Sequence[str]) -> None:
         self._program, self._output = program, output
         output.pending = dict.fromkeys(tests)
         asked = re.search(r"--test-threads[= ](\d+)", " ".join(program.arguments))
@@ -256,7 +256,7 @@ def _hear_one(program: Program, teller: Teller) -> int:
     binary = environment.get("NEXTEST_BINARY_ID") or Path(program.path).name.rpartition("-")[0]
     test = next(word for word in program.arguments if not word.startswith("-"))
     attempt = int(environment.get("NEXTEST_ATTEMPT") or environment.get("__NEXTEST_ATTEMPT") or 1)
-    output = Output(teller, binary, binary)
+    output = LibtestOutput(teller, binary, binary)
     teller.tell("runner", "nextest", selects=False, stops="--no-fail-fast" not in cargo_call()[0])
     output.tell("started", test, attempt=attempt)
     status = program.run(program.arguments, printed.append, streams=(2,))

@@ -9,4 +9,5 @@ from importlib import import_module
 
 sys.path.insert(0, os.path.join(os.path.dirname(__file__), "guardrun-python"))
 is_rustdoc = os.path.basename(__file__) == "rustdoc"  # that variable takes no arguments
-import_module("guardrun_probe.programs").main(*["doctests", "rustdoc"] * is_rustdoc, *sys.argv[1:])
+words = ["doctests", "rustdoc", *sys.argv[1:]] if is_rustdoc else sys.argv[1:]
+import_module("guardrun_probe.programs").main(*words)

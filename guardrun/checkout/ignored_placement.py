@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from guardrun.checkout.copies import Copies, Listing, Version
+from guardrun.checkout.ignored_copies import Copies, Listing, Version
 from guardrun.host.folders import remove_any
 from guardrun.store.files import replace_file
 from guardrun.store.workspaces import Workspace
@@ -21,7 +21,7 @@ from guardrun.store.workspaces import Workspace
 Stamp = tuple[int, int]  # when a copy was modified and changed, as it was left
 
 
-class Placing:
+class Placement:
     def __init__(self, workspace: Workspace, wanted: Listing) -> None:
         self._top, self._note, self._wanted = workspace.path, workspace.copies_list, wanted
         self._before = Listing()
@@ -30,9 +30,7 @@ class Placing:
             listing, self._stamps = json.loads(self._note.read_bytes())
             self._before = Listing.of(listing)
         self.names = wanted.files.keys()
-        self.intact = set(
-            filter(self._is_intact, self._before.files)
-        )  # the earlier copies that no job has touched
+        self.intact = set(filter(self._is_intact, self._before.files))  # copies that no job has touched
 
     @property
     def folders(self) -> set[str]:

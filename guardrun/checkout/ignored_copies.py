@@ -48,7 +48,8 @@ class Copies:
         for name, status in files.items():
             if stat.S_ISREG(status.st_mode):
                 versions[name] = version = _version_of(status)
-                due += [name] * (version[-1] not in present)
+                if version[-1] not in present:
+                    due.append(name)
             elif stat.S_ISDIR(status.st_mode):
                 versions[name] = status.st_mode, 0, 0, ""
             else:

@@ -31,7 +31,7 @@ LOOK_SECONDS = 1
 _JVM_VARIABLES = ("JAVA_HOME", "JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS")
 
 
-class Keeping:
+class BuildDaemon:
     """One run's use of a kept daemon."""
 
     def __init__(self, claimed: ClaimedRun, tree: OwnTree) -> None:

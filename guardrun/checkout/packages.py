@@ -1,4 +1,4 @@
-"""Lends a workspace the checkout's installed packages, so that its job cannot spoil the user's."""
+"""Copies the checkout's installed packages into a workspace, so that its job cannot spoil the user's."""
 
 import os
 import stat
@@ -11,7 +11,9 @@ from guardrun.checkout.virtualenvs import is_virtual_environment, make_workspace
 from guardrun.host.folders import SCRATCH, copy_file, remove_any
 
 
-def lend(original: Path, copy: Path, others: OtherCheckouts, make_room: Callable[[int], object]) -> None:
+def copy_packages(
+    original: Path, copy: Path, others: OtherCheckouts, make_room: Callable[[int], object]
+) -> None:
     """`make_room` raises if there is none."""
     if not is_virtual_environment(original):
         _mirror(original, copy, others, make_room)
