@@ -45,9 +45,8 @@ class Builder:
     def look(self) -> Standing:
         host = os.uname().nodename
         if (run := self._run()) is None:
-            was_cancelled = (
-                self._key.holder() == Key.CANCELLED
-            )  # or else its state directory has been deleted
+            # If it was not cancelled, its state directory has been deleted.
+            was_cancelled = self._key.holder() == Key.CANCELLED
             return Standing(
                 host=host, is_over=True, may_have_run=not was_cancelled, is_known_gone=was_cancelled
             )

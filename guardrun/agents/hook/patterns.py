@@ -8,6 +8,8 @@ import os
 
 MOST_REMEMBERED = 64
 
+Answer = tuple[tuple[str, ...], dict[str, str]]  # with the version of each file that it depends on
+
 
 def guarded_commands(cwd: str, env: dict[str, str]) -> tuple[str, ...]:
     cache = env.get("XDG_CACHE_HOME") or os.path.join(env.get("HOME", os.devnull), ".cache")
@@ -20,9 +22,6 @@ def guarded_commands(cwd: str, env: dict[str, str]) -> tuple[str, ...]:
         known[key] = _read(cwd, env)
         _remember(memory, known)
     return tuple(known[key][0])
-
-
-Answer = tuple[tuple[str, ...], dict[str, str]]  # with the version of each file that it depends on
 
 
 def _read(cwd: str, env: dict[str, str]) -> Answer:
