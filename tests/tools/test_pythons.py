@@ -18,11 +18,11 @@ CORE_TESTS = [
     "unit/test_configuration.py",
     "unit/test_hook.py",
     "system/test_helpers.py",
-    "system/test_exhaustion.py",
+    "long/test_exhaustion.py",
     "system/test_doctor.py",
-    "system/test_odd_machines.py::test_a_run_needs_no_socket",
+    "long/test_odd_machines.py::test_a_run_needs_no_socket",
     "system/test_store.py::test_events_are_json_lines",
-    "system/test_odd_machines.py::test_the_holder_takes_a_deleted_lock_file_again",
+    "long/test_odd_machines.py::test_the_holder_takes_a_deleted_lock_file_again",
     "system/test_lock.py::test_foreground_and_submitted_runs_take_turns_in_order_of_arrival",
     "system/test_reaping.py::test_what_a_clean_exit_leaves_behind_is_reaped",
     "system/test_reaping.py::test_after_a_double_crash_the_next_comer_recovers_the_run",
@@ -36,8 +36,8 @@ CORE_TESTS = [
 LIBRARY_TESTS = [
     "system/test_settings.py",
     "system/test_conventions.py::test_bash_completes_commands_and_flags",
-    "system/test_report.py::test_names_stay_text_in_markdown",
-    "system/test_report.py::test_an_empty_history_is_said_to_be_empty",
+    "long/test_report.py::test_names_stay_text_in_markdown",
+    "long/test_report.py::test_an_empty_history_is_said_to_be_empty",
     "system/test_terminal.py",
 ]
 
