@@ -237,6 +237,23 @@ func TestOuter(t *testing.T) {
     assert ending(box.run(f"{script} -v", env={"INNER": "1", "DEAF": "1"})) == "completed none 65"
 
 
+@needs_go
+def test_a_later_part_leaves_out_a_go_test_whole_whatever_its_subtests_are_called(box):
+    source = """package shop
+import ("fmt"; "os"; "testing")
+func TestFiles(t *testing.T) {
+    seen := 0
+    for n := 0; n < 50; n++ { t.Run(fmt.Sprintf("data/good/(%d).txt", n), func(*testing.T) { seen++ }) }
+    if seen != 50 { t.Error("some were left out") }
+}
+func TestLeaves(t *testing.T) { os.Exit(3) }
+func TestLast(t *testing.T) {}
+"""
+    record = box.run(shlex.join(go_suite(box, source)), "--keep-going")
+
+    assert [counts(one) for one in record["rounds"]] == [{"passed": 51, "unfinished": 1}, {"passed": 1}]
+
+
 @needs_cargo
 def test_cargos_doctests_a_crash_and_a_harness_of_its_own(box):
     source = '/// ```\n/// assert!(std::env::var("FIXED").is_ok());\n/// ```\n'

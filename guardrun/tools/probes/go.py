@@ -5,7 +5,7 @@ Only a verbose test program names its tests. So it is made verbose, and its outp
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -90,9 +90,6 @@ def _selecting(teller: Teller, package: str, given: dict[str, str]) -> list[str]
     def own(tests: Iterable[str]) -> list[str]:
         return [test.removeprefix(f"{package} ") for test in tests if test.startswith(f"{package} ")]
 
-    def pattern(tests: Iterable[str]) -> str:
-        return "|".join("/".join(f"^{re.escape(part)}$" for part in test.split("/")) for test in tests)
-
     arguments, own_skip = [], given.get("-test.skip")
     if teller.only is not None:
         tests = [*dict.fromkeys(_NUMBERED.sub("", test) for test in own(teller.only))]
@@ -101,27 +98,41 @@ def _selecting(teller: Teller, package: str, given: dict[str, str]) -> list[str]
             *own(teller.units),
             *(_NUMBERED.sub("", test) for test in own(teller.only) if _NUMBERED.search(test)),
         }
-        leaves = [
-            test for test in tests if test in wholes or (test not in parents and not _lies_in(test, wholes))
-        ]
+        leaves = _outermost(test for test in tests if test in wholes or test not in parents)
         wanted = _within(given.get("-test.run", ""), leaves)
         if len(wanted) > LONGEST_PATTERN:
             wanted = _within(given.get("-test.run", ""), {test.partition("/")[0] for test in tests})
         if len(wanted) <= LONGEST_PATTERN:
             arguments.append(f"-test.run={wanted or '^$'}")
-    if skipped := set(own(teller.skip)):
-        unwanted = pattern(test for test in skipped if test.rpartition("/")[0] not in skipped)
-        if len(unwanted) > LONGEST_PATTERN:
-            unwanted = unwanted[:LONGEST_PATTERN].rpartition("|")[0]
-        arguments.append(f"-test.skip={unwanted}" + (f"|{own_skip}" if own_skip else ""))
+    if skipped := _outermost(own(teller.skip)):
+        while len(unwanted := "|".join(_alternatives(skipped))) > LONGEST_PATTERN:
+            del skipped[len(skipped) * 9 // 10 :]  # those just run again
+        arguments.append(f"-test.skip={'|'.join(filter(None, (unwanted, own_skip)))}")
     return arguments
+
+
+def _outermost(tests: Iterable[str]) -> list[str]:
+    """Go goes by the first alternative that fits. One for a subtest would have it enter a skipped test."""
+    names = set(tests)
+    return sorted(test for test in names if not _lies_in(test, names))
+
+
+def _alternatives(tests: Iterable[str], demands: Sequence[str] = ()) -> Iterator[str]:
+    """Siblings share one, since Go compiles each of them again for every test that it comes to."""
+    siblings: dict[tuple[str, ...], list[str]] = {}
+    for test in tests:
+        *parents, name = map(re.escape, test.split("/"))
+        siblings.setdefault(tuple(parents), []).append(name)
+    for path, names in siblings.items():
+        levels = [f"^({one})$" for one in (*path, "|".join(names))]
+        yield "/".join([*levels, *demands[len(levels) :]])
 
 
 def _lies_in(test: str, wholes: Collection[str]) -> bool:
     return any(test[: slash.start()] in wholes for slash in re.finditer("/", test))
 
 
-def _within(own_pattern: str, tests: Iterable[str]) -> str:
+def _within(own_pattern: str, tests: Collection[str]) -> str:
     """A pattern for these tests that keeps what the user's own demands of their subtests."""
     levels: list[list[str]] = [[""]]  # of each of its alternatives
     depth = 0
@@ -133,12 +144,11 @@ def _within(own_pattern: str, tests: Iterable[str]) -> str:
             levels[-1].append("")
         else:
             levels[-1][-1] += piece
-    return "|".join(
-        "/".join([*(f"^{re.escape(part)}$" for part in parts), *demands[len(parts) :]])
-        for parts in (test.split("/") for test in tests)
-        for demands in levels
-        if len(levels) == 1 or _may_match(demands[0], parts[0])
-    )
+    alternatives: list[str] = []
+    for demands in levels:
+        meant = (test for test in tests if len(levels) == 1 or _may_match(demands[0], test.partition("/")[0]))
+        alternatives += _alternatives(meant, demands)
+    return "|".join(alternatives)
 
 
 def _may_match(pattern: str, name: str) -> bool:
