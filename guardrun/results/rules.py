@@ -35,7 +35,9 @@ def source_unknown(seen: Observed) -> Doubt | None:
 
 
 def _is_bound(seen: Observed) -> bool:
-    return is_bound_to_its_source(seen.request, has_tests=seen.table is not None)
+    """Nobody but its job changes a workspace, so a snapshot's verdict needs no second look."""
+    request = seen.request
+    return not request.snapshot and is_bound_to_its_source(request, has_tests=seen.table is not None)
 
 
 def other_checkout(seen: Observed) -> Doubt | None:

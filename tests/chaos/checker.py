@@ -8,6 +8,7 @@ import psutil
 from box import ending
 
 from chaos.editor import tree_id
+from chaos.faults import THREADS_USED_UP
 from chaos.jobs import KINDS, PRIORITIES
 
 PROMISES = (
@@ -81,7 +82,9 @@ class Checker:
             self._check_verdict(job, told)
             self._check_source(job, told)
         doubts = tuple(doubt["kind"] for doubt in record["doubts"] or ())
-        has_lost_its_source = "source_changed" in doubts
+        # Without a new process, git cannot look at the checkout again.
+        was_git_refused = "source_unknown" in doubts and THREADS_USED_UP in job.endured
+        has_lost_its_source = "source_changed" in doubts or was_git_refused
         self.expect(job.is_bound_to_its_source or not has_lost_its_source, AS_IF_BARE, told)
         self.expect(not doubts or record["verdict"] != "pass", TRUE_VERDICTS, told)
         # Another job may have filled the disk.

@@ -81,6 +81,7 @@ CASES = {
     "exact_head, and no move":       (seen(exact_head=True), "pass 0"),
     "git fails after a suite":       (seen(0, GREEN, source=UNREAD), "none 65 source_unknown"),
     "git fails after a formatter":   (seen(source=UNREAD), "pass 0"),
+    "git fails in a workspace":      (seen(1, RED, source=UNREAD, snapshot_of=True), "fail 1"),
     "git fails under exact_head":    (seen(3, source=UNREAD, exact_head=True), "none 3 source_unknown"),
     "foreign code in a suite":       (seen(1, RED, foreign_code=FOREIGN), "none 1 other_checkout"),
     "foreign code in a snapshot":    (seen(foreign_code=FOREIGN, snapshot_of=True), "none 65 other_checkout"),
