@@ -19,7 +19,7 @@ CORE_TESTS = [
     "unit/test_hook.py",
     "system/test_helpers.py",
     "long/test_exhaustion.py",
-    "system/test_doctor.py",
+    "long/test_doctor.py",
     "long/test_odd_machines.py::test_a_run_needs_no_socket",
     "system/test_store.py::test_events_are_json_lines",
     "long/test_odd_machines.py::test_the_holder_takes_a_deleted_lock_file_again",
