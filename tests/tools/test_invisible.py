@@ -43,8 +43,10 @@ PASSED_IN = {
     ),
     "gradle": lambda text: numbers(r"Summary: (\d+) passed", text),
 }
+# Such as "850ms", "1 second", "1m 2s", "1 minute, 2.5 seconds" and "a second". nox leaves out a short one.
+_DURATION = r"(?:(?:[\d.]+|\ba) ?(?:m?s|m|min|sec|(?:second|minute)s?)\b,? ?)+"
 _VARYING = re.compile(
-    r"[\d.]+ ?(m?s|sec|seconds)\b|\(\d+\)|\d+:\d+:\d+|duration_ms.*|\"(Time|Elapsed)\":[^,}]*|0x\w+|go-build\d+|[/]tmp/\S+|Run ID.*|pid=\d+"
+    rf"( in |took )?{_DURATION}|\(\d+\)|\d+:\d+:\d+|duration_ms.*|\"(Time|Elapsed)\":[^,}}]*|0x\w+|go-build\d+|[/]tmp/\S+|Run ID.*|pid=\d+"
 )
 # Gradle names a task once more, without its result, if the task's output has waited for two seconds.
 _OF_THE_MOMENT = re.compile(r"guardrun:|Picked up JAVA_TOOL|\s+at |Time:|\s+Duration|> Task :\S+$|\s*$")
