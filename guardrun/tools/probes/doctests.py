@@ -1,9 +1,10 @@
 """Hears the tests of `rustdoc --test`. Their names have spaces, so it takes all of a crate's or none."""
 
+import os
 from collections.abc import Sequence
-from itertools import pairwise
-from pathlib import Path
+from itertools import chain, pairwise, repeat
 
+from .cargo_config import own_runner
 from .libtest import LibtestOutput, colour_options, is_quiet, is_unheard, listed
 from .programs import Program
 from .telling import Teller
@@ -17,8 +18,20 @@ class DoctestOutput(LibtestOutput):
 
 
 def command_for(given: Sequence[str], environment: dict[str, str]) -> list[str]:
-    beside_cargo = Path(environment.get("CARGO", "/")).parent / "rustdoc"
-    return [str(beside_cargo) if beside_cargo.exists() else "rustdoc", *given[1:]]
+    beside_cargo = os.path.join(os.path.dirname(environment.get("CARGO", "/")), "rustdoc")
+    rustdoc = beside_cargo if os.path.exists(beside_cargo) else "rustdoc"
+    return [rustdoc, *_without_the_probes_runner([*given[1:]], environment)]
+
+
+def _without_the_probes_runner(arguments: list[str], environment: dict[str, str]) -> list[str]:
+    """It would start for each doctest, and hear nothing. The project's own takes its place, if it has one."""
+    for at in range(len(arguments)):
+        match arguments[at : at + 6]:
+            case ["--test-runtool", _, "--test-runtool-arg", "libtest", "--test-runtool-arg", target]:
+                options = chain(["--test-runtool"], repeat("--test-runtool-arg"))
+                own = zip(options, own_runner(target, environment), strict=False)
+                return [*arguments[:at], *chain.from_iterable(own), *arguments[at + 6 :]]
+    return arguments
 
 
 def is_a_test(program: Program) -> bool:

@@ -7,9 +7,8 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
-from .programs import Program, write
+from .programs import Program, folders_up_from, parent_of, text_of, write
 from .telling import Teller
 
 LONGEST_PATTERN = 120_000  # the kernel's limit for one argument is 128 KiB
@@ -44,7 +43,7 @@ def hear(program: Program, teller: Teller) -> int | None:
         teller.tell("runner", "go", why="Go is older than 1.20")
         return None
     teller.tell("runner", "go", more=True, stops=given.get("-test.failfast") == "true")
-    package = _import_path(Path.cwd())
+    package = _import_path(os.getcwd())
     verbosity = given.get("-test.v", "false")
     output = VerboseOutput(
         teller, package, is_marked=verbosity in ("false", "test2json"), is_quiet=verbosity == "false"
@@ -67,23 +66,20 @@ def hear(program: Program, teller: Teller) -> int | None:
 def _attempt_at(package: str, teller: Teller) -> int:
     """gotestsum repeats a failed test in a process of its own, for which a mark stays beside the events."""
     with suppress(OSError):
-        launcher = Path(f"/proc/{os.getppid()}/stat").read_bytes().rpartition(b")")[2].split()[1].decode()
-        if b"--rerun-fails" in Path(f"/proc/{launcher}/cmdline").read_bytes():
-            mark = Path(f"{teller.variables['GUARDRUN_EVENTS']}.go", package, ".ran")
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            was_there = mark.exists()
-            mark.touch()
+        if "--rerun-fails" in text_of(f"/proc/{parent_of(os.getppid())}/cmdline"):
+            mark = f"{teller.variables['GUARDRUN_EVENTS']}.go/{package}/.ran"
+            was_there = os.path.exists(mark)
+            os.makedirs(mark, exist_ok=True)
             return 1 + was_there
     return 1
 
 
-def _import_path(folder: Path) -> str:
-    for top in (folder, *folder.parents):
+def _import_path(folder: str) -> str:
+    for top in folders_up_from(folder):
         with suppress(OSError):
-            text = (top / "go.mod").read_text(errors="replace")
-            if module := re.search(r'(?m)^module\s+"?([^\s"]+)', text):
-                return str(module[1] / folder.relative_to(top))
-    return folder.name
+            if module := re.search(r'(?m)^module\s+"?([^\s"]+)', text_of(f"{top}/go.mod")):
+                return os.path.normpath(f"{module[1]}/{os.path.relpath(folder, top)}")
+    return os.path.basename(folder)
 
 
 def _selecting(teller: Teller, package: str, given: dict[str, str]) -> list[str]:

@@ -6,10 +6,9 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
 from .cargo_config import cargo_call, own_runner
-from .programs import Program
+from .programs import Program, text_of
 from .telling import Teller
 
 NAMES_AT_ONCE = 2000  # they go on a command line
@@ -24,7 +23,8 @@ _STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 def command_for(given: Sequence[str], environment: dict[str, str]) -> list[str]:
     target, *command = given
     runner = own_runner(target, environment)
-    # rustdoc sets this only where there is no runner. Without it, merged doctests would share one process.
+    # Doctests come here if the project has its own RUSTDOC. That sets this only where there is no runner, and
+    # without it merged doctests would share one process.
     if not runner and command[0].endswith("/rust_out"):
         environment["RUSTDOC_DOCTEST_BIN_PATH"] = command[0]
     return [*runner, *command]
@@ -45,13 +45,13 @@ def hear(program: Program, teller: Teller) -> int | None:
     if is_unheard(arguments):
         return None
     if not program.holds(b"RUST_TEST_NOCAPTURE"):
-        teller.tell("runner", Path(program.path).name[:-17], why="this test program has a harness of its own")
+        teller.tell("runner", _crate_of(program), why="this test program has a harness of its own")
         return None
     if (tests := listed(program.output_with([*arguments, "--list"]))) is None:
         return None
     options = without_filters(arguments)
     announce(teller)
-    crate = Path(program.path).name.rpartition("-")[0]
+    crate = _crate_of(program)
     output = LibtestOutput(
         teller, f"{program.environment.get('CARGO_PKG_NAME')}/{_root_file(program) or crate}", crate
     )
@@ -110,10 +110,14 @@ def _calls(wanted: list[str], options: list[str]) -> Iterator[tuple[list[str], l
         yield names, [*options, "--exact", *names]
 
 
+def _crate_of(program: Program) -> str:
+    return os.path.basename(program.path).rpartition("-")[0]
+
+
 def _root_file(program: Program) -> str | None:
     """Such as src/lib.rs. A package's library and its program have one name, and may have the same tests."""
     with suppress(OSError, IndexError):
-        return Path(f"{program.path}.d").read_text(errors="replace").partition(": ")[2].split()[0]
+        return text_of(f"{program.path}.d").partition(": ")[2].split()[0]
     return None
 
 
@@ -231,10 +235,9 @@ class Starts:
     def look(self) -> None:
         self._output.see_next_test(self._program.open_line)
         names: Counter[bytes] = Counter()
+        threads = f"/proc/{self._program.pid}/task"
         with suppress(OSError):
-            names.update(
-                path.read_bytes()[:-1] for path in Path(f"/proc/{self._program.pid}/task").glob("*/comm")
-            )
+            names.update(os.fsencode(text_of(f"{threads}/{one}/comm"))[:-1] for one in os.listdir(threads))
         for test in islice(self._output.pending, self._most):
             names[short := test.encode()[:15]] -= 1
             if names[short] >= 0 or self._most == 1:
@@ -253,7 +256,7 @@ class Starts:
 def _hear_one(program: Program, teller: Teller) -> int:
     """nextest starts a process for each attempt at a test."""
     environment, printed = program.environment, deque[bytes](maxlen=200)
-    binary = environment.get("NEXTEST_BINARY_ID") or Path(program.path).name.rpartition("-")[0]
+    binary = environment.get("NEXTEST_BINARY_ID") or _crate_of(program)
     test = next(word for word in program.arguments if not word.startswith("-"))
     attempt = int(environment.get("NEXTEST_ATTEMPT") or environment.get("__NEXTEST_ATTEMPT") or 1)
     output = LibtestOutput(teller, binary, binary)

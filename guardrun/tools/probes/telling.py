@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 VARIABLES = ("GUARDRUN_EVENTS", "GUARDRUN_SELECT")
 EVENT_LOST = 0o700
