@@ -11,19 +11,20 @@ from guardrun.checkout.changes import changes_between
 from guardrun.checkout.files_key import FilesKey
 from guardrun.checkout.git import Git
 from guardrun.checkout.ignored import Ignored, ignored_changes, ignored_in
-from guardrun.checkout.source import CLOCK_GRAIN, read_status, state_of
+from guardrun.checkout.source import read_status, state_of
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.variables import deciding_variables, fingerprint_of, marks_of
 from guardrun.errors import Refusal
 from guardrun.executor.local.environment import without_injections
 from guardrun.host.deadline import Deadline
+from guardrun.host.moments import CLOCK_GRAIN
 from guardrun.model import Record, Verdict
 from guardrun.store.known import PastRun, runs_of
 from guardrun.store.request import JobKey
 from guardrun.store.source_history import read_history
 from guardrun.words import listed
 
-GIT_SECONDS = 60
+COMPARING_SECONDS = 60  # for all of git's work on one question
 
 
 class KnownVerdict(NamedTuple):
@@ -69,7 +70,7 @@ class _Now:
     def __init__(self, context: Context, runs: Sequence[PastRun]) -> None:
         self._context, self._runs = context, runs
         self._git = Git.in_checkout(
-            context.place.checkout, context.environment, Deadline(GIT_SECONDS, waiting_for="git")
+            context.place.checkout, context.environment, Deadline(COMPARING_SECONDS, waiting_for="git")
         )
         self._status = read_status(self._git, context.store.path, with_ignored=True)
         self._state = state_of(self._git, self._status)

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun.checkout.ignored import Files
-from guardrun.checkout.source import CLOCK_GRAIN
 from guardrun.errors import Refusal
 from guardrun.host.folders import copy_file
+from guardrun.host.moments import CLOCK_GRAIN
 from guardrun.store.files import names_in, remove, replace_file
 
 # A mode, a size, a time in nanoseconds, and the name of the copy or the target of the link.

@@ -13,13 +13,13 @@ from guardrun.checkout.git import Git, GitError, object_format_of
 from guardrun.config.checkouts import is_checkout
 from guardrun.config.units import MIB
 from guardrun.host.deadline import Deadline, Overdue
+from guardrun.host.moments import CLOCK_GRAIN
 from guardrun.model import Source, epoch
 from guardrun.store.source_history import CheckoutState
 from guardrun.store.state import RUNS_FOLDER
 from guardrun.words import regex
 
 GIT_SECONDS = 10
-CLOCK_GRAIN = 0.01  # file times come from a coarse clock
 # Beyond these, an untracked file is told from its other versions by its size and time, and is not read.
 MOST_UNTRACKED_READ = 2000
 LARGEST_UNTRACKED_READ = MIB

@@ -16,12 +16,12 @@ from guardrun.checkout.leftovers import Leftovers, NextJob, left_among
 from guardrun.checkout.other_checkouts import OtherCheckouts
 from guardrun.checkout.packages import copy_packages
 from guardrun.checkout.repository import Repository, check_floor
-from guardrun.checkout.source import CLOCK_GRAIN
 from guardrun.checkout.virtualenvs import is_virtual_environment
 from guardrun.config.variables import fingerprint_of
 from guardrun.errors import Refusal
 from guardrun.host.deadline import Deadline
 from guardrun.host.folders import mount_within, remove_any, remove_tree
+from guardrun.host.moments import CLOCK_GRAIN
 from guardrun.store.files import remove, replace_file
 from guardrun.store.request import Request
 from guardrun.store.snapshots import Frozen

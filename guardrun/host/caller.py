@@ -12,6 +12,7 @@ from guardrun.host.signals import CATCHABLE
 
 # Python ignores these at start-up, so what the caller had is unknown. The default is the usual case.
 _IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
+_SANDBOX_PROGRAMS = ("bwrap", "codex-linux-sandbox")
 
 
 class Caller(NamedTuple):
@@ -56,9 +57,6 @@ def capture() -> Caller:
         variables = dict(os.environ)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     return Caller(variables, umask, frozenset(ignored - _IGNORED_BY_PYTHON), frozenset(blocked))
-
-
-_SANDBOX_PROGRAMS = ("bwrap", "codex-linux-sandbox")
 
 
 def ends_background_processes(environment: Mapping[str, str]) -> str | None:

@@ -19,13 +19,14 @@ class CpuWaits:
     def look(self, processes: Sequence[Process], *, only_from_now: bool = False) -> None:
         last, self._last = self._last, {}
         for process in processes:
-            cpu, before = last.get(key := (process.pid, process.start_ticks), (-1.0, {}))
+            key = process.pid, process.start_ticks
+            cpu, before = last.get(key, (-1.0, {}))
             has_slept = cpu == process.cpu_seconds and process.state != "R"
-            self._last[key] = process.cpu_seconds, (now := before if has_slept else _waits_of(process))
+            now = before if has_slept else _waits_of(process)
+            self._last[key] = process.cpu_seconds, now
             if not only_from_now:
-                self.seconds += (
-                    sum(max(0, wait - before.get(thread, 0)) for thread, wait in now.items()) / 1e9
-                )
+                nanoseconds = sum(max(0, wait - before.get(thread, 0)) for thread, wait in now.items())
+                self.seconds += nanoseconds / 1e9
 
 
 def _waits_of(process: Process) -> dict[str, int]:

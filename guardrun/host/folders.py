@@ -14,6 +14,7 @@ from guardrun.host.mounts import mounts
 _AS_A_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FICLONE = 0x40049409
 SCRATCH = ("__pycache__", ".vite", ".vite-temp")  # written by each use of what is around them
+_CACHES = (*SCRATCH, ".cache")
 
 
 class Folder(NamedTuple):
@@ -138,7 +139,7 @@ def folder_signature(path: Path) -> str:
         with suppress(OSError):
             status = os.lstat(name)
             if stat.S_ISDIR(status.st_mode):
-                entries = set(os.listdir(name)).difference(SCRATCH, [".cache"])
+                entries = set(os.listdir(name)).difference(_CACHES)
                 pending += (f"{name}/{entry}" for entry in sorted(entries))
             else:
                 digest.update(os.fsencode(f"{name}\0{status.st_size} {status.st_mtime_ns} {status.st_mode}"))
@@ -152,7 +153,7 @@ def last_change(path: Path) -> float:
         if not path.is_dir():
             times.append(path.stat().st_ctime)
         for folder in walk(os.path.realpath(path)):
-            folder.subfolders[:] = set(folder.subfolders).difference(SCRATCH, [".cache"])
+            folder.subfolders[:] = set(folder.subfolders).difference(_CACHES)
             times.append(max((file.stat(follow_symlinks=False).st_ctime for file in folder.files), default=0))
     return max(times)
 

@@ -13,6 +13,7 @@ from guardrun.host import libc
 from guardrun.host.cgroup import parse_counters
 from guardrun.host.folders import walk
 from guardrun.host.identity import Process, living_thread, read_proc
+from guardrun.host.moments import CLOCK_GRAIN
 from guardrun.host.mounts import mounts
 
 SMALL_PROCESS = 32 * MIB  # not worth a second reading
@@ -69,7 +70,7 @@ class MemoryFileFinder:
     """
 
     def __init__(self) -> None:
-        self._began = time.time() - 0.02  # a file's times are from a clock that lags by up to a tick
+        self._began = time.time() - 2 * CLOCK_GRAIN
         self._written: dict[tuple[int, int], str] = {}  # their paths, for after they are closed
 
     def find(self, processes: Iterable[Process], private_tmp: Path | None) -> FilesInMemory:

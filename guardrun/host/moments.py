@@ -1,9 +1,11 @@
-"""Time spans that a step of the wall clock does not change."""
+"""What the wall clock cannot tell: a span across one of its steps, and a file's time to within a tick."""
 
 import time
 from typing import NamedTuple
 
 from guardrun.host.identity import boot_id
+
+CLOCK_GRAIN = 0.01  # a file's times come from a clock that lags by up to one of the kernel's ticks
 
 
 class Moment(NamedTuple):

@@ -1,5 +1,6 @@
 """All that was seen of one round. The executor gathers it, and the judge needs nothing else."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from guardrun.checkout.changes import SourceCheck, is_test_run
@@ -46,8 +47,7 @@ class Observed(NamedTuple):
     def are_counts_partial(self) -> bool:
         """Whether the suite has tests, or may have, that are in no count."""
         has_given_up = bool(self.heard and self.heard.stops and self.failures)
-        is_one_unheard = len({one.heard for one in self.runners}) > 1
-        return bool(self.breach) or self.has_cached_tests or has_given_up or is_one_unheard
+        return bool(self.breach) or self.has_cached_tests or has_given_up or are_partly_heard(self.runners)
 
     @property
     def is_test_run(self) -> bool:
@@ -98,3 +98,7 @@ class Observed(NamedTuple):
     @property
     def exited_cleanly(self) -> bool:
         return not self.breach and self.job.status == 0
+
+
+def are_partly_heard(runners: Iterable[Runner]) -> bool:
+    return {one.heard for one in runners} == {True, False}

@@ -7,6 +7,7 @@ from itertools import chain
 
 from guardrun.model import Belief, Doubt, DoubtKind, Ending, Exit, HungTest, Part, Role, Verdict, failures_in
 from guardrun.results.judge import MOST_CUT_OFF, weigh, with_tests
+from guardrun.results.observed import are_partly_heard
 from guardrun.results.rules import shortfall
 from guardrun.results.table import Result, Status, Table
 from guardrun.tools.selection import Selection
@@ -103,7 +104,7 @@ def ending_of_whole(
     hung = [HungTest(test.name, places.get(test.name)) for test in table.by_id.hung.values()]
     claim = claim._replace(hung=tuple(dict.fromkeys((*hung, *claim.hung)))[:MOST_CUT_OFF])
     claim = _with_runners_of((*earlier, *last), claim)
-    is_partial = len({one.heard for one in claim.runners or ()}) > 1 or any(
+    is_partial = are_partly_heard(claim.runners or ()) or any(
         one.tests and one.tests.partial and failures_in(one.tests) for one in last
     )
     return weigh(with_tests(claim, table, is_partial=is_partial), doubts)

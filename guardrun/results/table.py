@@ -103,7 +103,7 @@ class Result(NamedTuple):
 
     @property
     def method(self) -> str:
-        return self.name.removeprefix(f"{self.origin.classname}.") if self.origin.classname else self.name
+        return Chosen(self.name, self.origin.classname).method
 
 
 class Table:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from guardrun import codec
+from guardrun.host.moments import CLOCK_GRAIN
 from guardrun.store import log, released
 from guardrun.store.files import remove, write_file
 from guardrun.store.run import Run
 
-CLOCK_GRAIN = 0.02  # file times come from a coarse clock
+SETTLING_SECONDS = 2 * CLOCK_GRAIN
 
 Signature = tuple[int, int, int]
 
@@ -41,8 +42,8 @@ def signature(status: os.stat_result) -> Signature:
 
 
 def note_round_start(run: Run, existing: Collection[os.stat_result]) -> None:
-    if any(abs(time.time() - status.st_mtime) < CLOCK_GRAIN for status in existing):
-        time.sleep(CLOCK_GRAIN)  # or a rewrite of the same size could get the same time
+    if any(abs(time.time() - status.st_mtime) < SETTLING_SECONDS for status in existing):
+        time.sleep(SETTLING_SECONDS)  # or a rewrite of the same size could get the same time
     start = RoundStart(time.time(), log.end_of(run), tuple(map(signature, existing)))
     try:
         write_file(run / "existing.json", codec.line(start))
@@ -57,5 +58,5 @@ def round_start(run: Run) -> RoundStart:
     with suppress(FileNotFoundError), open(run / "existing.json", "rb") as file:
         start = codec.decode(RoundStart, released.round_start(json.load(file)))
         written_at = os.fstat(file.fileno()).st_mtime
-        return start._replace(earliest_write=max(written_at, (start.time or 0) - CLOCK_GRAIN))
+        return start._replace(earliest_write=max(written_at, (start.time or 0) - SETTLING_SECONDS))
     return RoundStart()

@@ -43,7 +43,7 @@ from guardrun.tools.selection import Selection
 from guardrun.words import uncoloured
 
 REPORT_SECONDS = 120
-MOST_HUNG = 20
+MOST_NAMED_AS_HUNG = 20
 SEARCHED_OUTPUT = MIB
 SEARCHED_LINE = 4000
 KEPT_LINE = 200
@@ -168,7 +168,7 @@ def _hung_tests(
     running = []
     with suppress(OSError, ValueError):
         if folder := dump_since(claimed.run, reason, round_start(claimed.run).time or 0):
-            running = running_in(folder)[:MOST_HUNG]
+            running = running_in(folder)[:MOST_NAMED_AS_HUNG]
     for function, is_test in running:
         if not is_test:
             place = f", at {function.where}" if function.where else ""
@@ -184,7 +184,7 @@ def _hung_tests(
     heard = table.by_id.hung.values() or [
         test for test in cut_off if lingering is None or test.id in lingering
     ]
-    return tuple(HungTest(test.name, place_of(test.name)) for test in heard)[:MOST_HUNG]
+    return tuple(HungTest(test.name, place_of(test.name)) for test in heard)[:MOST_NAMED_AS_HUNG]
 
 
 def _last_output(claimed: ClaimedRun) -> str:
