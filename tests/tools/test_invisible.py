@@ -87,6 +87,11 @@ def write(box, files):
 SHOWS_ITS_WORLD = "import sys, importlib.metadata as m\ndef test_world(): print(sys.path, sorted(d.name for d in m.distributions()))"
 FLAKY = "tries = []\ndef test_flaky(): tries.append(1); assert len(tries) > 1"
 PYTHON = TOOLS / "python-other/bin/python" if OTHER else sys.executable
+SHOWS_ITS_PROCESS = """#[test] fn a() {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.lines().filter(|line| line.starts_with("SigIgn")).for_each(|line| println!("{line}"));
+    println!("{} open files", std::fs::read_dir("/proc/self/fd").unwrap().count());
+}"""
 # fmt: off
 PYTEST = {
     "its path and packages": ({"test_world.py": SHOWS_ITS_WORLD}, "PYTHON -m pip freeze; PYTEST -s"),
@@ -145,6 +150,7 @@ CARGO = {
     "another platform's runner": ({".cargo/config.toml": "[target.'cfg(not(unix))']\nrunner = 'false'"}, "cargo test"),
     "the newer layout":      ({}, "RUSTC_BOOTSTRAP=1 cargo -Zbuild-dir-new-layout test"),
     "a filter":              ({}, "cargo test adds -- --nocapture"),
+    "its signals and files": ({"tests/a.rs": SHOWS_ITS_PROCESS}, "cargo test --test a -- --nocapture"),
 }
 GO = {
     "an open line":          ({"a_test.go": 'package shop\nimport ("fmt"; "testing")\nfunc TestA(t *testing.T) { fmt.Print("50%") }'}, "go test -count=1 -v"),

@@ -292,14 +292,29 @@ def test_a_quiet_cargo_is_heard_and_stays_quiet(box, edition):
 
 
 @needs_cargo
-def test_each_merged_doctest_keeps_a_process_of_its_own(box):
+@pytest.mark.parametrize("own", ["", "RUSTDOC=rustdoc"])
+def test_each_merged_doctest_keeps_a_process_of_its_own(box, own):
     doctest = "/// ```\n/// shop::STATE.set(1).unwrap();\n/// ```\n"
     state = "pub static STATE: std::sync::OnceLock<u8> = std::sync::OnceLock::new();"
     script = shlex.join(cargo_suite(box, source=doctest * 2 + state))
     box.write("Cargo.toml", box.read("Cargo.toml").replace("2021", "2024"))
+    record = box.run(f"{own} {script}", "--expect-tests", "0")
+
+    assert ending(record) == PASSED
+    assert "2 passed" in box.last.out
+    assert own or counts(record) == {"passed": 2}
+
+
+@needs_cargo
+@pytest.mark.parametrize("runner", [[], ["env", "A=1", "B=2"]])
+def test_a_doctest_is_started_by_the_projects_runner_or_by_none(box, runner):
+    doctest = '/// ```\n/// assert_eq!(std::env::var("B").is_ok(), %s);\n/// ```\npub fn total() {}'
+    script = shlex.join(cargo_suite(box, "test", "--doc", source=doctest % str(bool(runner)).lower()))
+    if runner:
+        box.write(".cargo/config.toml", f"[target.'cfg(unix)']\nrunner = {runner}")
     record = box.run(script)
 
-    assert (ending(record), counts(record)) == (PASSED, {"passed": 2})
+    assert (ending(record), counts(record)) == (PASSED, {"passed": 1})
 
 
 @needs_cargo
