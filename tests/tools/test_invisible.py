@@ -48,8 +48,11 @@ _DURATION = r"(?:(?:[\d.]+|\ba) ?(?:m?s|m|min|sec|(?:second|minute)s?)\b,? ?)+"
 _VARYING = re.compile(
     rf"( in |took )?{_DURATION}|\(\d+\)|\d+:\d+:\d+|duration_ms.*|\"(Time|Elapsed)\":[^,}}]*|0x\w+|go-build\d+|[/]tmp/\S+|Run ID.*|pid=\d+"
 )
-# Gradle names a task once more, without its result, if the task's output has waited for two seconds.
-_OF_THE_MOMENT = re.compile(r"guardrun:|Picked up JAVA_TOOL|\s+at |Time:|\s+Duration|> Task :\S+$|\s*$")
+# Gradle names a task once more, without its result, if the task's output has waited for two seconds, and jest
+# remarks on an exit that takes one.
+_OF_THE_MOMENT = re.compile(
+    r"guardrun:|Picked up JAVA_TOOL|\s+at |Time:|\s+Duration|> Task :\S+$|Jest did not exit|.*--detectOpenHandles|\s*$"
+)
 
 
 def numbers(pattern, text):
@@ -89,7 +92,8 @@ FLAKY = "tries = []\ndef test_flaky(): tries.append(1); assert len(tries) > 1"
 PYTHON = TOOLS / "python-other/bin/python" if OTHER else sys.executable
 SHOWS_ITS_PROCESS = """#[test] fn a() {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status.lines().filter(|line| line.starts_with("SigIgn")).for_each(|line| println!("{line}"));
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:\\t")).unwrap();
+    println!("ignores {:b}", u64::from_str_radix(ignored, 16).unwrap() & 0x7fff_ffff); // the rest are libc's
     println!("{} open files", std::fs::read_dir("/proc/self/fd").unwrap().count());
 }"""
 # fmt: off
