@@ -16,7 +16,7 @@ from guardrun.host.cgroup import JobCgroup
 from guardrun.host.identity import boot_id
 from guardrun.host.survey import carrying
 from guardrun.host.tree import Tree
-from guardrun.model import Breach, ProcessName, Reason, Record, epoch
+from guardrun.model import Breach, Ending, ProcessName, Reason, Record, epoch
 from guardrun.store import accepting, batches
 from guardrun.store.claimed import ClaimedRun
 from guardrun.store.events import Events
@@ -66,19 +66,31 @@ def take_over(
         stop_far_side(claimed)
         finish(claimed, why.ending(started=True), release_lock)
         return
+    try:
+        ending = _judged(claimed, why, has_exited=has_exited)
+    except Exception:
+        # Each further attempt might fail in the same way, and every other run waits for this one.
+        claimed.events.failure("not_judged")
+        claimed.note(f"Its results could not be judged: see {claimed.run.events_file}.")
+        ending = None
+    finish(claimed, ending or why.ending(started=journal.round > 0), release_lock)
+
+
+def _judged(claimed: ClaimedRun, why: Breach, *, has_exited: bool) -> Ending | None:
+    """None if its request is lost, or an earlier round, since the last must not stand for the whole."""
+    journal = claimed.journal
+    if claimed.is_request_lost or journal.round > len(claimed.record.rounds or ()) + 1:
+        return None
     rounds = Rounds(claimed)
-    if journal.round > len(rounds.played) + 1:  # an earlier round is lost, and the last must not stand for it
-        finish(claimed, why.ending(started=True), release_lock)
-        return
     if journal.round > len(rounds.played):
         if not has_exited:
             claimed.stopped_by(journal.breach or why)
-        written_by = journal.job_ended_at and journal.job_ended_at + longest_stop(settings)
+        written_by = journal.job_ended_at and journal.job_ended_at + longest_stop(claimed.settings)
         if written_by and journal.released_at:
             written_by = min(written_by, journal.released_at)
         rounds.close_round(rounds.next_step() or Step(journal.role), Witness(latest_write=written_by))
     cut_short_by = why if rounds.has_begun else journal.breach or why
-    finish(claimed, rounds.conclude(cut_short_by if rounds.next_step() else None), release_lock)
+    return rounds.conclude(cut_short_by if rounds.next_step() else None)
 
 
 def stop_far_side(claimed: ClaimedRun) -> None:
@@ -159,7 +171,7 @@ def resume(store: Store, run: Run, claim: Claim) -> ClaimedRun:
     if record is None:
         claimed.note("The record was damaged, and has been rebuilt from the journal.")
     if is_request_lost:
-        # Without the request, a job's exit cannot be judged: it may have needed reports.
+        claimed.is_request_lost = True
         claimed.stopped_by(lost(f"{run.request_file} is damaged"))
     return claimed
 

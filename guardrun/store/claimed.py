@@ -60,6 +60,7 @@ class ClaimedRun:
         self.store, self.run, self.claim, self.record = store, run, claim, record
         self.asked = self.request = request
         self.settings = request.settings
+        self.is_request_lost = False  # then `asked` is only a stand-in, by which nothing can be judged
         self.queue = Queue(store)
         self._journal_file = FixedFile(Journal, claim.descriptor)
         self._changing, self._saving = threading.Lock(), threading.Lock()

@@ -77,6 +77,10 @@ class Checker:
         self.expect(
             record["outcome"] != "not_started" or not entries or job.kind == "shards", TRUE_VERDICTS, told
         )
+        # Recovery gives up on a run that it cannot judge. Only a shortage may bring it to that.
+        was_given_up = any("could not be judged: see" in note for note in record["notes"])
+        had_shortage = any(fault.endswith(("used up", "filled")) for fault in job.suffered | job.endured)
+        self.expect(had_shortage or not was_given_up, EXACTLY_ONCE, told)
         self._check_counts(job, told)
         if record["verdict"] != "none" or record["exit_code"] == 0:
             self._check_verdict(job, told)

@@ -10,10 +10,11 @@ from shelf import PASS
 
 from guardrun import codec
 from guardrun.cli import dispatch
+from guardrun.ending import recovery
 from guardrun.ending.cancellation import CANCEL_REQUESTED
 from guardrun.ending.finish import finish
 from guardrun.ending.recovery import settle
-from guardrun.model import Breach, Outcome, Reason, Record
+from guardrun.model import Breach, Outcome, Reason, Record, Role, Verdict
 from guardrun.store import wakeups
 from guardrun.store.phase import Answer, Event, Phase, answer
 
@@ -119,3 +120,18 @@ def test_a_finished_run_does_not_fail_for_want_of_a_descriptor_to_wake_the_other
 
     assert finish(claimed, CANCEL_REQUESTED.ending(started=False), lambda: None)
     assert claimed.run.record().reason is Reason.CANCELLED
+
+
+def test_a_run_that_recovery_fails_to_judge_is_lost_and_leaves_the_queue(shelf, monkeypatch):
+    claimed = shelf.accept()
+    claimed.admitted(None, None)
+    claimed.round_began(1, Role.OWN)
+    claimed.claim.release()
+    monkeypatch.setattr(recovery.Rounds, "close_round", lambda *_: 1 / 0)
+
+    record = settle(shelf.store, claimed.run)
+
+    assert (record.outcome, record.verdict) == (Outcome.INTERRUPTED, Verdict.NONE)
+    assert record.reason is Reason.SUPERVISOR_LOST
+    assert "division by zero" in claimed.run.events_file.read_text()
+    assert not shelf.queue.is_active(record.id)
