@@ -104,9 +104,9 @@ def ending_of_whole(
     hung = [HungTest(test.name, places.get(test.name)) for test in table.by_id.hung.values()]
     claim = claim._replace(hung=tuple(dict.fromkeys((*hung, *claim.hung)))[:MOST_CUT_OFF])
     claim = _with_runners_of((*earlier, *last), claim)
-    is_partial = are_partly_heard(claim.runners or ()) or any(
-        one.tests and one.tests.partial and failures_in(one.tests) for one in last
-    )
+    has_given_up = any(one.tests and one.tests.partial and failures_in(one.tests) for one in last)
+    has_lost_results = any(doubt.kind is DoubtKind.BAD_EVIDENCE for doubt in doubts)
+    is_partial = has_given_up or has_lost_results or are_partly_heard(claim.runners or ())
     return weigh(with_tests(claim, table, is_partial=is_partial), doubts)
 
 

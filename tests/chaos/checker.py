@@ -122,8 +122,13 @@ class Checker:
         if counts := KINDS[job.kind].counts:
             self.source_checks[f"the counts of {job.kind}"] += 1
             claimed = {name: count for name, count in (record["tests"] or {}).items() if count}
-            claimed.pop("partial", None)
-            self.expect(claimed == counts, KNOWN_SOURCE, f"{told} has {claimed}")
+            is_partial = claimed.pop("partial", False)
+            has_lost_some = is_partial and any(
+                one["kind"] == "bad_evidence" for one in record["doubts"] or ()
+            )
+            self.expect(
+                claimed == counts or (has_lost_some and job.suffered), KNOWN_SOURCE, f"{told} has {claimed}"
+            )
         for cause in record["triage"] or ():
             is_true = (cause["kind"], cause["polluters"]) == ("order", ["dirties"])
             was_cut_short = (
