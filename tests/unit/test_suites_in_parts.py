@@ -248,6 +248,15 @@ def test_a_suite_has_the_doubts_of_its_parts_but_for_those_that_a_later_part_set
     assert whole_of(tests, last, earlier) == expected
 
 
+@pytest.mark.parametrize(("last", "is_partial"), [(GOOD, False), ((GOOD, doubt("bad_evidence")), True)])
+def test_the_counts_of_a_suite_are_partial_if_a_part_has_lost_results(last, is_partial):
+    first, second = (round_of(Step(), 1, one).ending for one in ((BAD, HANG), last))
+
+    ending = ending_of_whole(BAD, [second], [first], 1)
+
+    assert (ending.verdict, ending.tests.partial) == ("fail", is_partial)
+
+
 def test_a_later_part_that_fails_with_no_failed_test_is_no_failure_of_the_suite():
     def script(step):
         tests = heard(step, "ab", lambda test, _: "hung" if test == "a" else "passed")
