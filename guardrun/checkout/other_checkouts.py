@@ -15,7 +15,7 @@ from pathlib import Path
 from guardrun.checkout.git import GitError, ask_git
 from guardrun.config.checkouts import worktrees_beside
 from guardrun.config.variables import fingerprint_of
-from guardrun.host.identity import Process, arguments, environment
+from guardrun.host.identity import Process, arguments, environment, find
 from guardrun.store.request import Request, moved_text
 from guardrun.store.workspaces import environments_beside
 from guardrun.tools import all_tools
@@ -173,13 +173,19 @@ class OtherCheckouts:
         """Of the job's processes that have got to another checkout's code in a way that no probe sees."""
         for process in processes if self.checkouts else ():
             with suppress(OSError):
-                cwd = Path(os.readlink(f"/proc/{process.pid}/cwd"))
-                if self._workspace and self._owner(cwd) and not process.name.startswith("git"):
-                    yield {"event": "loaded", "test": str(cwd)}
-                if (key := (process.pid, process.start_ticks, process.name)) not in self._inspected:
-                    self._inspected.add(key)
-                    for path in self._unredirected(process, cwd):
+                paths = [*self._reached_by(process)]
+                # Asked last: if its PID has changed hands since the sample, those are a stranger's paths.
+                if paths and find(process.identity):
+                    for path in paths:
                         yield {"event": "loaded", "test": path}
+
+    def _reached_by(self, process: Process) -> Iterator[str]:
+        cwd = Path(os.readlink(f"/proc/{process.pid}/cwd"))
+        if self._workspace and self._owner(cwd) and not process.name.startswith("git"):
+            yield str(cwd)
+        if (key := (process.pid, process.start_ticks, process.name)) not in self._inspected:
+            self._inspected.add(key)
+            yield from self._unredirected(process, cwd)
 
     def _unredirected(self, process: Process, cwd: Path) -> Iterator[str]:
         """The editable installs of a Python that runs without the probe, and that nothing else shadows."""

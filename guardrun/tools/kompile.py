@@ -66,9 +66,10 @@ class Attempts:
         self._numbers: Counter[str] = Counter()
 
     def events(self, processes: "Sequence[Process]") -> Iterator[dict[str, object]]:
-        from guardrun.host.identity import arguments
+        from guardrun.host.identity import arguments, find
 
-        alive = {(one.pid, one.start_ticks, one.name) for one in processes if one.name == "java"}
+        jvms = {(one.pid, one.start_ticks, one.name): one for one in processes if one.name == "java"}
+        alive = set(jvms)
         # The file may be written only after the JVM has gone, so it is looked for twice.
         earlier = self._left
         self._left = {key: self._running.pop(key) for key in self._running.keys() - alive}
@@ -81,6 +82,8 @@ class Attempts:
                 yield {"event": "left", "test": test}
         for key in alive - self._known:
             words = arguments(key[0])
+            if not find(jvms[key].identity):  # then those may be the words of its PID's next owner
+                continue
             if _BUILD_RULE in words or _TEST_RUNNER in words:
                 yield {"event": "runner", "test": "kompile", "selects": False, "idle": True}
             if words[-6:-4] == [_TEST_RUNNER, "executeTest"]:
