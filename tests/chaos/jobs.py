@@ -165,6 +165,7 @@ class Job:
     last_edition: int | None = None  # when it was seen to have been accepted
     client: object = None
     run_id: str | None = None
+    batch: str | None = None  # of shards
     is_acknowledged: bool = False
     record: dict | None = None
     in_line_at: str | None = None  # later than its queued_at, by the time that its snapshot takes

@@ -130,10 +130,10 @@ class Storm:
             else ()
         )
         for folder in map(Path, newest):
-            if folder.name not in known and (
-                job := unnamed.get(read_first_line(folder / "request.json").get("name"))
-            ):
+            request = {} if folder.name in known else read_first_line(folder / "request.json")
+            if job := unnamed.get(request.get("name")):
                 job.run_id, job.last_edition = folder.name, self._editor.edition
+                job.batch = (request.get("shard") or {}).get("batch")
         for job in self._in_flight if self.is_state_disk_full else ():
             job.suffered.add("state disk filled")
 
@@ -147,11 +147,10 @@ class Storm:
         ]
         for job in over:
             self._in_flight.remove(job)
-            job.is_acknowledged = bool(printed := Path(f"{job.diary}.id").read_text().strip())
+            job.is_acknowledged = bool(Path(f"{job.diary}.id").read_text().strip())
             if job.kind == "shards":
-                job.record = (
-                    json.loads(self._output_of("show", printed, "--json") or "null") if printed else None
-                )
+                batch = self._batch_of(job)
+                job.record = json.loads(self._output_of("show", batch, "--json") or "null") if batch else None
             elif job.run_id:
                 job.record = read_first_line(self.box.folder(job.run_id) / "run.json") or None
                 job.in_line_at = read_first_line(self.box.folder(job.run_id) / "events.jsonl").get(
@@ -172,8 +171,13 @@ class Storm:
                 self._due_sequels.append(job)
         return over
 
+    def _batch_of(self, job):
+        """A client may be killed after it has queued its batch, and before it has printed the id."""
+        is_queued = job.batch and (self.box.state / "batches" / job.batch).exists()
+        return Path(f"{job.diary}.id").read_text().strip() or (job.batch if is_queued else None)
+
     def _runs_of(self, job):
-        if job.kind == "shards" and (batch := Path(f"{job.diary}.id").read_text().strip()):
+        if job.kind == "shards" and (batch := self._batch_of(job)):
             return (self.box.state / "batches" / batch).read_text().split()
         return [job.run_id] if job.run_id else []
 
